@@ -1,0 +1,5 @@
+//! A NUMA-aware async thread pool.
+
+pub mod topology;
+
+pub use topology::NodeId;
