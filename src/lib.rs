@@ -2,4 +2,4 @@
 
 pub mod topology;
 
-pub use topology::NodeId;
+pub use topology::{NodeId, Topology};
