@@ -2,4 +2,8 @@
 
 pub mod topology;
 
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod cli;
+
 pub use topology::{NodeId, Topology};

@@ -1,0 +1,8 @@
+//! The `numapool` program.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    numapool::cli::main()
+}
