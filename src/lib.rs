@@ -1,5 +1,8 @@
 //! A NUMA-aware async thread pool.
 
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod store;
 pub mod topology;
 
 #[cfg(feature = "server")]

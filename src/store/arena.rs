@@ -1,0 +1,198 @@
+//! One node's memory, cut into immutable, shared blocks.
+#![allow(unsafe_code)]
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{io, slice};
+
+use crate::topology::{NodeBuffer, NodeId};
+
+const LINE: usize = 64;
+/// Sizes are rounded up to this, so that a freed block usually fits the next one.
+const GRANULE: usize = 256;
+const HUGE_PAGE: usize = 2 << 20;
+const LARGEST_CHUNK: usize = 256 << 20;
+
+/// Where a piece of the arena is: a chunk's number, and an offset in it.
+type Place = (u64, usize);
+
+/// A best-fit allocator over huge-page chunks that prefer one node.
+pub(super) struct Arena {
+    memory: Option<NodeId>,
+    used: AtomicU64,
+    space: Mutex<Space>,
+}
+
+/// Free pieces never overlap each other or a block, and neighbours are always merged.
+#[derive(Default)]
+struct Space {
+    chunks: BTreeMap<u64, NodeBuffer>,
+    mapped: usize,
+    free: BTreeMap<Place, usize>,
+    free_by_size: BTreeSet<(usize, Place)>,
+}
+
+impl Space {
+    fn add_free(&mut self, place: Place, size: usize) {
+        if size > 0 {
+            self.free.insert(place, size);
+            self.free_by_size.insert((size, place));
+        }
+    }
+
+    fn remove_free(&mut self, place: Place) -> usize {
+        self.free
+            .remove(&place)
+            .inspect(|&size| _ = self.free_by_size.remove(&(size, place)))
+            .unwrap_or(0)
+    }
+
+    /// Chunks grow with the arena, to stay far below the kernel's limit on mappings.
+    fn grow(&mut self, size: usize, memory: Option<NodeId>) -> io::Result<Place> {
+        let len = (self.mapped / 32).min(LARGEST_CHUNK).max(size).next_multiple_of(HUGE_PAGE);
+        let number = self.chunks.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.chunks.insert(number, NodeBuffer::new(len, memory)?);
+        self.mapped += len;
+        self.add_free((number, 0), len);
+        Ok((number, 0))
+    }
+}
+
+impl Arena {
+    pub fn new(memory: Option<NodeId>) -> Arc<Self> {
+        Arc::new(Self { memory, used: AtomicU64::new(0), space: Mutex::default() })
+    }
+
+    /// Bytes in live blocks.
+    pub fn used(&self) -> u64 {
+        self.used.load(Ordering::Relaxed)
+    }
+
+    /// Makes a block of `len` bytes, aligned to a cache line. `fill` finds old contents in it.
+    pub fn build(self: &Arc<Self>, len: usize, fill: impl FnOnce(&mut [u8])) -> io::Result<Block> {
+        u32::try_from(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
+        let size = (LINE + len).next_multiple_of(GRANULE);
+        let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
+        let place = match space.free_by_size.range((size, (0, 0))..).next() {
+            Some(&(_, place)) => place,
+            None => space.grow(size, self.memory)?,
+        };
+        let found = space.remove_free(place);
+        space.add_free((place.0, place.1 + size), found - size);
+        let start = space.chunks[&place.0].as_mut_ptr().wrapping_add(place.1);
+        drop(space);
+        self.used.fetch_add(size as u64, Ordering::Relaxed);
+
+        let header = NonNull::new(start.cast::<Header>()).expect("a mapping is not null");
+        // SAFETY: the `size` bytes at `start` just left the free list, so they are ours alone, and
+        // their chunk stays mapped until they return. They are aligned to `GRANULE`.
+        unsafe {
+            header.write(Header { owners: AtomicUsize::new(1), arena: self.clone(), place, size })
+        };
+        let block = Block { header, len };
+        // SAFETY: as above, and nobody else has `block` yet. A mapping's bytes are initialised, and
+        // `Block::drop` leaves them so.
+        fill(unsafe { slice::from_raw_parts_mut(start.add(LINE), len) });
+        Ok(block)
+    }
+
+    fn release(&self, (chunk, mut offset): Place, mut size: usize) {
+        let used = self.used.fetch_sub(size as u64, Ordering::Relaxed) as usize - size;
+        let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
+        size += space.remove_free((chunk, offset + size));
+        if let Some((&(_, before), &len)) =
+            space.free.range((chunk, 0)..(chunk, offset)).next_back()
+            && before + len == offset
+        {
+            (offset, size) = (before, size + space.remove_free((chunk, before)));
+        }
+        // An empty chunk stays if it is all the room there is, or each commit would map it again.
+        let room_elsewhere = space.mapped.saturating_sub(used + size) >= HUGE_PAGE / 2;
+        if size == space.chunks[&chunk].len() && (room_elsewhere || size > HUGE_PAGE) {
+            space.chunks.remove(&chunk);
+            space.mapped -= size;
+        } else {
+            space.add_free((chunk, offset), size);
+        }
+    }
+}
+
+/// On a cache line of its own, so that counting owners does not disturb readers.
+struct Header {
+    owners: AtomicUsize,
+    arena: Arc<Arena>,
+    place: Place,
+    size: usize,
+}
+
+const _: () = assert!(size_of::<Header>() <= LINE);
+
+/// Like an `Arc<[u8]>` whose bytes are in an [`Arena`].
+pub(super) struct Block {
+    header: NonNull<Header>,
+    len: usize,
+}
+
+// SAFETY: the bytes never change, and the header changes only through its atomic.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+impl Block {
+    fn owners(&self) -> &AtomicUsize {
+        // SAFETY: the header lives as long as any owner.
+        unsafe { &self.header.as_ref().owners }
+    }
+}
+
+impl Deref for Block {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `build` filled these bytes, and they stay untouched while there is an owner.
+        unsafe { slice::from_raw_parts(self.header.cast::<u8>().add(LINE).as_ptr(), self.len) }
+    }
+}
+
+impl Clone for Block {
+    fn clone(&self) -> Self {
+        self.owners().fetch_add(1, Ordering::Relaxed);
+        Self { header: self.header, len: self.len }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // Release pairs with the fence below: every owner's reads precede the block's reuse.
+        if self.owners().fetch_sub(1, Ordering::Release) == 1 {
+            fence(Ordering::Acquire);
+            // SAFETY: we were the last owner, so the header is ours to move out and then to zero.
+            let Header { arena, place, size, .. } = unsafe {
+                let header = self.header.read();
+                self.header.write_bytes(0, 1);
+                header
+            };
+            arena.release(place, size);
+        }
+    }
+}
+
+/// Asks the processor to load the cache lines of `bytes`.
+#[inline]
+pub(super) fn prefetch(bytes: &[u8]) {
+    for line in bytes.chunks(LINE) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+                line.as_ptr().cast(),
+            );
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        std::hint::black_box(line[0]);
+    }
+}

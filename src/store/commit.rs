@@ -1,0 +1,122 @@
+//! The way from a finished transaction to a published snapshot.
+//!
+//! A writer starts from the head: the latest commit, durable or not. So it need not wait for the
+//! fsync of the one before it, and commits that queue up behind one fsync share the next. If a
+//! commit fails, all that built on it fail too, and the head goes back to the published snapshot.
+
+use std::sync::mpsc::{Receiver, Sender};
+use std::sync::{Arc, Mutex};
+
+use futures_channel::oneshot;
+
+use super::disk::Disk;
+use super::error::{Error, ErrorKind, Result};
+use super::log::Log;
+use super::memory::{Memory, lock};
+use super::snapshot::Snapshot;
+use super::table::TableId;
+use super::versions::Published;
+
+/// A transaction's result on its way to the disk.
+pub(super) struct Commit {
+    snapshot: Arc<Snapshot>,
+    logs: Vec<(TableId, Log)>,
+    done: oneshot::Sender<Result<()>>,
+}
+
+/// Where commits go.
+pub(super) enum Route {
+    Memory,
+    Disk(Sender<Commit>),
+    Closed,
+}
+
+struct Head {
+    snapshot: Arc<Snapshot>,
+    route: Route,
+    last_failure: Option<Error>,
+}
+
+pub(super) struct Pipeline {
+    pub published: Published,
+    pub memory: Arc<Memory>,
+    head: Mutex<Head>,
+}
+
+fn closed() -> Error {
+    Error::new(ErrorKind::Storage, "The store is closed and takes no more writes")
+}
+
+impl Pipeline {
+    pub fn new(snapshot: Snapshot, memory: Arc<Memory>, route: Route) -> Arc<Self> {
+        let snapshot = Arc::new(snapshot);
+        let published = Published::new(snapshot.clone());
+        Arc::new(Self {
+            published,
+            memory,
+            head: Mutex::new(Head { snapshot, route, last_failure: None }),
+        })
+    }
+
+    pub fn head(&self) -> Arc<Snapshot> {
+        lock(&self.head).snapshot.clone()
+    }
+
+    /// Refuses later commits. The disk's thread ends when it has written the earlier ones.
+    pub fn close(&self) {
+        lock(&self.head).route = Route::Closed;
+    }
+
+    /// Makes `snapshot`, which was built on `base`, the head. The caller holds the writer's lock.
+    pub fn submit(
+        &self,
+        base: &Arc<Snapshot>,
+        snapshot: Arc<Snapshot>,
+        logs: Vec<(TableId, Log)>,
+    ) -> impl Future<Output = Result<()>> + Send + use<> {
+        let (done, outcome) = oneshot::channel();
+        let head = &mut *lock(&self.head);
+        match &head.route {
+            _ if !Arc::ptr_eq(base, &head.snapshot) => {
+                _ = done.send(Err(head.last_failure.clone().unwrap_or_else(closed)))
+            }
+            _ if std::ptr::eq(&*snapshot, &*self.published.read()) => _ = done.send(Ok(())),
+            Route::Closed => {}
+            Route::Memory => {
+                head.snapshot = snapshot.clone();
+                self.published.publish(snapshot, &self.memory);
+                _ = done.send(Ok(()));
+            }
+            Route::Disk(queue) => {
+                if queue.send(Commit { snapshot: snapshot.clone(), logs, done }).is_ok() {
+                    head.snapshot = snapshot;
+                }
+            }
+        }
+        async { outcome.await.unwrap_or_else(|_| Err(closed())) }
+    }
+
+    /// The disk thread's loop.
+    pub fn write_commits(&self, mut disk: Disk, queue: &Receiver<Commit>) {
+        while let Ok(mut last) = queue.recv() {
+            let (mut logs, mut waiting) = (std::mem::take(&mut last.logs), Vec::new());
+            for mut next in queue.try_iter().collect::<Vec<_>>() {
+                logs.append(&mut next.logs);
+                waiting.push(std::mem::replace(&mut last, next).done);
+            }
+            waiting.push(last.done);
+            let durable = self.published.read().share();
+            let outcome = disk.write(&durable, &last.snapshot, logs);
+            match &outcome {
+                Ok(()) => self.published.publish(last.snapshot, &self.memory),
+                Err(error) => {
+                    tracing::error!(%error, "a commit failed; reads go on");
+                    let mut head = lock(&self.head);
+                    waiting.extend(queue.try_iter().map(|commit| commit.done));
+                    (head.snapshot, head.last_failure) = (durable.clone(), Some(error.clone()));
+                }
+            }
+            waiting.into_iter().for_each(|done| _ = done.send(outcome.clone()));
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The data directory: its lock, its format version and its one data file.
+
+use std::fmt::Display;
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::format::VERSION;
+use crate::store::error::{Error, ErrorKind, Result};
+
+const FORMAT_FILE: &str = "format";
+const DATA_FILE: &str = "tables.redb";
+
+/// A data directory that this process has locked, and whose format it reads.
+pub struct Directory {
+    path: PathBuf,
+    /// The directory itself carries the lock, so that taking it writes nothing.
+    handle: File,
+}
+
+impl Directory {
+    /// Locks the directory, and first makes it and an empty store if there is none.
+    pub fn open(path: &Path) -> Result<Self> {
+        let failed = |cause: &dyn Display| {
+            Error::new(
+                ErrorKind::Storage,
+                format!("cannot open the data directory {}: {cause}", path.display()),
+            )
+        };
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .map_err(|cause| failed(&cause))?;
+        let handle = File::open(path).map_err(|cause| failed(&cause))?;
+        handle.try_lock().map_err(|cause| match cause {
+            TryLockError::WouldBlock => failed(
+                &"it is in use by another numapool; stop that one or choose another directory",
+            ),
+            TryLockError::Error(cause) => failed(&cause),
+        })?;
+        let directory = Self { path: path.into(), handle };
+        match fs::read(path.join(FORMAT_FILE)) {
+            Ok(text) => directory.check_version(&String::from_utf8_lossy(&text))?,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                if path.join(DATA_FILE).exists() {
+                    return Err(
+                        directory.damaged(format_args!("its `{FORMAT_FILE}` file is missing"))
+                    );
+                }
+                directory.create().map_err(|cause| failed(&cause))?;
+            }
+            Err(cause) => return Err(failed(&cause)),
+        }
+        // The data file gets its name last, so a first start that was cut short can be finished.
+        if !path.join(DATA_FILE).exists() && directory.unfinished().exists() {
+            directory.name_data_file().map_err(|cause| failed(&cause))?;
+        }
+        Ok(directory)
+    }
+
+    fn check_version(&self, text: &str) -> Result<()> {
+        match text.trim().parse::<u32>() {
+            Ok(VERSION) => Ok(()),
+            Ok(newer) if newer > VERSION => Err(Error::new(
+                ErrorKind::Storage,
+                format!(
+                    "the data directory {} has format {newer}, and this numapool reads format {VERSION}; it was not changed, so start a newer numapool on it",
+                    self.path.display()
+                ),
+            )),
+            _ => {
+                Err(self.damaged(format_args!("its `{FORMAT_FILE}` file holds no format version")))
+            }
+        }
+    }
+
+    fn unfinished(&self) -> PathBuf {
+        self.path.join(DATA_FILE).with_added_extension("new")
+    }
+
+    fn create(&self) -> Result<(), redb::Error> {
+        let create = |path: &Path| {
+            OpenOptions::new()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o600)
+                .open(path)
+        };
+        let file = redb::backends::FileBackend::new(create(&self.unfinished())?);
+        redb::Builder::new().create_with_backend(file)?.close()?;
+        let draft = self.path.join(FORMAT_FILE).with_extension("new");
+        let mut format = create(&draft)?;
+        writeln!(format, "{VERSION}")?;
+        format.sync_all()?;
+        self.handle.sync_all()?;
+        fs::rename(draft, self.path.join(FORMAT_FILE))?;
+        self.handle.sync_all()?;
+        Ok(File::open(self.path.join(".."))?.sync_all()?)
+    }
+
+    fn name_data_file(&self) -> io::Result<()> {
+        fs::rename(self.unfinished(), self.path.join(DATA_FILE))?;
+        self.handle.sync_all()
+    }
+
+    pub fn data_file(&self) -> Result<File> {
+        let path = self.path.join(DATA_FILE);
+        match OpenOptions::new().read(true).write(true).open(&path) {
+            // redb would take an empty file for a new store.
+            Ok(file) if file.metadata().is_ok_and(|about| about.len() == 0) => {
+                Err(self.damaged(format_args!("`{DATA_FILE}` is empty")))
+            }
+            Ok(file) => Ok(file),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                Err(self.damaged(format_args!("`{DATA_FILE}` is missing")))
+            }
+            Err(cause) => Err(Error::new(
+                ErrorKind::Storage,
+                format!("cannot open {}: {cause}", path.display()),
+            )),
+        }
+    }
+
+    pub fn damaged(&self, cause: impl Display) -> Error {
+        let path = self.path.display();
+        let message = format!(
+            "the data directory {path} is damaged: {cause}; it was not changed, so restore a backup into a new directory"
+        );
+        Error::new(ErrorKind::Storage, message)
+    }
+}

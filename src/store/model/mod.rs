@@ -1,0 +1,24 @@
+//! The data model: values, types, collations and schemas. Nothing here keeps rows.
+
+mod cell;
+mod collation;
+mod convert;
+mod decimal;
+mod json;
+mod key;
+mod schema;
+mod temporal;
+mod types;
+mod validate;
+mod value;
+mod weights;
+
+pub(super) use cell::{Cell, Width, read_record};
+pub use collation::Collation;
+pub use decimal::Decimal;
+pub use key::Fit;
+pub use schema::{Column, ColumnDefault, ForeignKey, IndexDef, KeyPart, TableDef};
+pub use temporal::{DateTime, Time};
+pub use types::ColumnType;
+pub(super) use validate::check_name;
+pub use value::{OwnedValue, Value};

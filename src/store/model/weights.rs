@@ -1,0 +1,95 @@
+//! Tables of collation weights, as `weights/generate.py` reads them from a MySQL server.
+
+use std::sync::LazyLock;
+
+/// Consecutive characters that share all weights but the last, which rises by `step` with each.
+struct Run {
+    first: u32,
+    count: u32,
+    step: u32,
+    weights: Box<[u16]>,
+}
+
+/// The weights of one character: none if it is ignored, several if it expands.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct CharWeights {
+    leading: &'static [u16],
+    last: Option<u16>,
+}
+
+impl Iterator for CharWeights {
+    type Item = u16;
+
+    #[inline]
+    fn next(&mut self) -> Option<u16> {
+        self.leading.split_off_first().copied().or_else(|| self.last.take())
+    }
+}
+
+/// One collation's weights.
+pub(super) struct WeightTable {
+    runs: Vec<Run>,
+    /// No ASCII character has more than one weight.
+    pub ascii: [Option<u16>; 128],
+    /// Whether every weight fits in a byte.
+    pub narrow: bool,
+}
+
+impl WeightTable {
+    fn parse(text: &str) -> Self {
+        let parse_run = |line: &str| {
+            let mut fields =
+                line.split(' ').map(|field| u32::from_str_radix(field, 16).expect("hex"));
+            let [first, count, step] = [(); 3].map(|()| fields.next().expect("three fields"));
+            Run { first, count, step, weights: fields.map(|weight| weight as u16).collect() }
+        };
+        let runs: Vec<Run> =
+            text.lines().filter(|line| !line.starts_with('#')).map(parse_run).collect();
+        let narrow = runs.iter().all(|run| run.last_weight(run.first + run.count - 1) < Some(256));
+        let ascii =
+            std::array::from_fn(|code| Run::find(&runs, code as u32)?.last_weight(code as u32));
+        Self { runs, ascii, narrow }
+    }
+
+    /// `None` for a character outside the character set.
+    pub fn get(&'static self, character: char) -> Option<CharWeights> {
+        if let Some(&last) = self.ascii.get(character as usize) {
+            return Some(CharWeights { leading: &[], last });
+        }
+        let run = Run::find(&self.runs, character.into())?;
+        let leading = &run.weights[..run.weights.len().saturating_sub(1)];
+        Some(CharWeights { leading, last: run.last_weight(character.into()) })
+    }
+
+    /// A character outside the character set weighs more than any inside it.
+    pub fn weigh(&'static self, character: char) -> CharWeights {
+        self.get(character).unwrap_or(CharWeights { leading: &[0xFF], last: Some(0xFF) })
+    }
+}
+
+impl Run {
+    fn find(runs: &[Self], code: u32) -> Option<&Self> {
+        runs[..runs.partition_point(|run| run.first <= code)]
+            .last()
+            .filter(|run| code - run.first < run.count)
+    }
+
+    fn last_weight(&self, code: u32) -> Option<u16> {
+        Some(self.weights.last()? + ((code - self.first) * self.step) as u16)
+    }
+}
+
+macro_rules! tables {
+    ($($name:ident = $file:literal;)*) => {$(
+        pub(super) static $name: LazyLock<WeightTable> =
+            LazyLock::new(|| WeightTable::parse(include_str!(concat!("weights/", $file, ".txt"))));
+    )*};
+}
+
+tables! {
+    UCA_9 = "utf8mb4_0900_ai_ci";
+    UCA_4 = "utf8mb4_unicode_ci";
+    GENERAL = "utf8mb4_general_ci";
+    LATIN1_SWEDISH = "latin1_swedish_ci";
+    LATIN1_BIN = "latin1_bin";
+}

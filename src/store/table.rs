@@ -1,0 +1,176 @@
+//! One version of a table: its definition, rows and indexes.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Error, ErrorKind, Result};
+use super::index::Index;
+use super::memory::Memory;
+use super::model::{Cell, Column, ColumnType, IndexDef, KeyPart, TableDef, read_record};
+use super::pending::Pending;
+use super::tree::Row;
+
+/// Names a table for as long as it has the same rows under it: through a rename, not a TRUNCATE.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableId(pub(super) u64);
+
+/// A table as one snapshot has it.
+#[derive(Clone)]
+pub struct Table {
+    id: TableId,
+    pub(super) def: Arc<TableDef>,
+    pub(super) indexes: Vec<Index>,
+    pub(super) auto_increment: u64,
+}
+
+impl Table {
+    /// An empty table without its secondary indexes, which `build_indexes` adds.
+    pub(super) fn new(
+        id: TableId,
+        def: Arc<TableDef>,
+        auto_increment: u64,
+        memory: &Arc<Memory>,
+    ) -> Self {
+        let (mut columns, mut parts) = (def.columns.clone(), def.primary_key.clone());
+        if parts.is_empty() {
+            let ty = ColumnType::Int { bytes: 8, unsigned: false, boolean: false };
+            parts.push(KeyPart::whole(columns.len()));
+            columns.push(Column { nullable: false, ..Column::new("", ty) });
+        }
+        let primary = IndexDef { name: "PRIMARY".into(), parts, unique: true };
+        let indexes = vec![Index::new(&primary, None, &columns.into(), memory, id.0 as usize)];
+        Self { id, def, indexes, auto_increment: auto_increment.max(1) }
+    }
+
+    /// Its id.
+    #[inline]
+    pub fn id(&self) -> TableId {
+        self.id
+    }
+
+    /// Its definition.
+    #[inline]
+    pub fn def(&self) -> &Arc<TableDef> {
+        &self.def
+    }
+
+    /// The number of rows.
+    #[inline]
+    pub fn rows(&self) -> u64 {
+        self.primary().len()
+    }
+
+    /// The bytes in one copy of its rows and indexes.
+    pub fn bytes(&self) -> u64 {
+        self.indexes.iter().map(|index| index.tree.bytes()).sum()
+    }
+
+    /// The next value of its AUTO_INCREMENT column.
+    pub fn auto_increment(&self) -> u64 {
+        self.auto_increment
+    }
+
+    /// The primary index, then one for each of the definition's.
+    #[inline]
+    pub fn indexes(&self) -> &[Index] {
+        &self.indexes
+    }
+
+    /// The rows.
+    #[inline]
+    pub fn primary(&self) -> &Index {
+        &self.indexes[0]
+    }
+
+    /// The row that an entry of one of its indexes stands for.
+    pub fn fetch(&self, entry: Row<'_>, key_buffer: &mut Vec<u8>) -> Row<'_> {
+        key_buffer.clear();
+        self.primary().write_key(|column| entry.cell(column), key_buffer);
+        self.primary().get(key_buffer).expect("each index entry has a row")
+    }
+
+    /// Calls `each` with what [`fetch`](Self::fetch) gives for each entry, but waits less for memory.
+    pub fn fetch_many<'a, 'e>(
+        &'a self,
+        mut entries: impl Iterator<Item = Row<'e>>,
+        key_buffer: &mut Vec<u8>,
+        mut each: impl FnMut(Row<'a>),
+    ) {
+        const GROUP: usize = 16;
+        loop {
+            key_buffer.clear();
+            let (mut ends, mut count) = ([0; GROUP + 1], 0);
+            for entry in entries.by_ref().take(GROUP) {
+                self.primary().write_key(|column| entry.cell(column), key_buffer);
+                count += 1;
+                ends[count] = key_buffer.len();
+            }
+            let keys = ends[..=count].windows(2).map(|ends| &key_buffer[ends[0]..ends[1]]);
+            self.primary().get_many(keys, |row| each(row.expect("each index entry has a row")));
+            if count < GROUP {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn memory(&self) -> &Arc<Memory> {
+        self.primary().tree.memory()
+    }
+
+    /// The cells of a record that the store made.
+    pub(super) fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cell<'a>> {
+        let mut cells = Vec::with_capacity(self.def.width());
+        read_record(record, self.def.width(), &mut cells).expect("the store wrote this record");
+        cells
+    }
+
+    /// Builds the indexes that the definition has and the table lacks, each by one sort.
+    pub(super) fn build_indexes(&mut self) -> Result<()> {
+        while let Some(def) = self.def.indexes.get(self.indexes.len() - 1) {
+            let (primary, memory) = (self.primary(), self.memory());
+            let seed = self.id.0 as usize + self.indexes.len();
+            let mut index = Index::new(def, Some(primary.parts()), primary.columns(), memory, seed);
+            let (mut entries, mut key) = (Pending::default(), Vec::new());
+            for row in primary.rows(0..primary.len()) {
+                key.clear();
+                index.write_key(|column| row.cell(column), &mut key);
+                entries.push(&key, |record| index.write_record(|column| row.cell(column), record));
+            }
+            entries.sort();
+            if def.unique
+                && let Some(record) = entries.repeated()
+            {
+                key.clear();
+                let cells = self.cells(record);
+                primary.write_key(|column| cells[column], &mut key);
+                let row = primary.get(&key).expect("the entry came from a row");
+                return Err(self.duplicate(&index, |column| row.cell(column)));
+            }
+            entries.apply(&mut index, || memory.ensure_room(0))?;
+            self.indexes.push(index);
+        }
+        self.place()
+    }
+
+    /// Copies the table to every node or deals it out, as its name and size now call for.
+    pub(super) fn place(&mut self) -> Result<()> {
+        let replicated = self.primary().tree.is_replicated() || self.rows() == 0;
+        let wanted =
+            self.memory().replicates(&self.def.database, &self.def.name, self.bytes(), replicated);
+        self.indexes.iter_mut().try_for_each(|index| index.tree.set_replicated(wanted))
+    }
+
+    pub(super) fn duplicate<'a>(&self, index: &Index, cell: impl Fn(usize) -> Cell<'a>) -> Error {
+        let text = |part: &KeyPart| {
+            let value = index.columns()[part.column].ty.value(cell(part.column));
+            format!("{value:.*}", part.prefix.unwrap_or(64) as usize)
+        };
+        let entry =
+            index.parts()[..index.declared_parts()].iter().map(text).collect::<Vec<_>>().join("-");
+        Error::new(
+            ErrorKind::Duplicate,
+            format!("Duplicate entry '{entry}' for key '{}.{}'", self.def.name, index.name()),
+        )
+    }
+}

@@ -1,0 +1,232 @@
+//! The one writing transaction: a private version of the store, and the changes that led to it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_lock::MutexGuardArc;
+
+use super::commit::Pipeline;
+use super::error::{Error, ErrorKind, Result};
+use super::log::Log;
+use super::model::{Collation, ForeignKey, IndexDef, TableDef, check_name};
+use super::snapshot::{Database, Snapshot, no_database};
+use super::table::{Table, TableId};
+use super::versions::Reader;
+use super::writer::TableWriter;
+
+/// Holds the writer's lock. Dropping it rolls back. A method that fails changes nothing.
+pub struct Transaction {
+    pipeline: Arc<Pipeline>,
+    base: Arc<Snapshot>,
+    snapshot: Arc<Snapshot>,
+    logs: Vec<(TableId, Log)>,
+    log_bytes: u64,
+    _lock: MutexGuardArc<()>,
+}
+
+/// A state that a transaction can return to, until it returns to an earlier one.
+#[derive(Clone)]
+pub struct Savepoint {
+    snapshot: Arc<Snapshot>,
+    logs: usize,
+    log_bytes: u64,
+}
+
+impl Transaction {
+    pub(super) fn new(pipeline: Arc<Pipeline>, lock: MutexGuardArc<()>) -> Self {
+        let base = pipeline.head();
+        Self { pipeline, snapshot: base.clone(), base, logs: Vec::new(), log_bytes: 0, _lock: lock }
+    }
+
+    /// The latest commit, with this transaction's changes.
+    pub fn snapshot(&self) -> &Arc<Snapshot> {
+        &self.snapshot
+    }
+
+    /// Holds [`snapshot`](Self::snapshot) as it is now.
+    pub fn read(&self) -> Reader {
+        self.snapshot.clone().into()
+    }
+
+    /// Marks the present state.
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint {
+            snapshot: self.snapshot.clone(),
+            logs: self.logs.len(),
+            log_bytes: self.log_bytes,
+        }
+    }
+
+    /// Undoes all that followed one of its own savepoints.
+    pub fn rollback_to(&mut self, savepoint: &Savepoint) {
+        assert!(savepoint.logs <= self.logs.len(), "the savepoint was itself rolled back");
+        self.logs.truncate(savepoint.logs);
+        (self.snapshot, self.log_bytes) = (savepoint.snapshot.clone(), savepoint.log_bytes);
+    }
+
+    /// Lets the next writer in at once. The future ends when the changes are durable and visible,
+    /// which they become even if it is dropped.
+    pub fn commit(self) -> impl Future<Output = Result<()>> + Send + 'static {
+        self.pipeline.submit(&self.base, self.snapshot, self.logs)
+    }
+
+    /// Starts a statement's changes to a table.
+    pub fn writer(&self, id: TableId) -> Result<TableWriter> {
+        Ok(TableWriter::new(self.snapshot.tables[self.position(id)?].clone(), self.log_bytes))
+    }
+
+    /// Takes in a writer's changes. Its table must not have changed since it started.
+    pub fn finish(&mut self, writer: TableWriter) -> Result<()> {
+        let (base, table, log) = writer.finish()?;
+        let position = self.position(table.id())?;
+        assert!(
+            Arc::ptr_eq(&base, &self.snapshot.tables[position]),
+            "two writers overlapped on one table"
+        );
+        if log.bytes > 0 {
+            self.log_bytes += log.bytes;
+            self.logs.push((table.id(), log));
+            Arc::make_mut(&mut self.snapshot).tables[position] = table.into();
+        }
+        Ok(())
+    }
+
+    fn position(&self, id: TableId) -> Result<usize> {
+        self.snapshot
+            .position(id)
+            .map_err(|_| Error::new(ErrorKind::NoTable, "The table no longer exists"))
+    }
+
+    /// Runs `change` on a copy of the snapshot, and keeps the copy if it succeeds.
+    fn define<T>(&mut self, change: impl FnOnce(&mut Snapshot) -> Result<T>) -> Result<T> {
+        let mut changed = Snapshot::clone(&self.snapshot);
+        change(&mut changed).inspect(|_| self.snapshot = changed.into())
+    }
+
+    /// Gives a table another definition, and builds the indexes that this adds.
+    fn redefine(
+        &mut self,
+        database: &str,
+        name: &str,
+        change: impl FnOnce(&mut TableDef, &mut Table) -> Result<()>,
+    ) -> Result<()> {
+        self.define(|snapshot| {
+            let mut table = snapshot.remove_table(database, name)?;
+            let mut def = TableDef::clone(&table.def);
+            change(&mut def, &mut table)?;
+            table.def = def.validated()?.into();
+            table.build_indexes()?;
+            snapshot.add_table(table)
+        })
+    }
+
+    /// CREATE DATABASE.
+    pub fn create_database(&mut self, name: &str, collation: Collation) -> Result<()> {
+        check_name("database", name)?;
+        let database = Database { name: name.into(), collation, tables: BTreeMap::new() };
+        self.define(|snapshot| match snapshot.databases_mut().insert(name.into(), database) {
+            None => Ok(()),
+            Some(_) => Err(Error::new(
+                ErrorKind::DatabaseExists,
+                format!("Can't create database '{name}'; database exists"),
+            )),
+        })
+    }
+
+    /// DROP DATABASE, with its tables.
+    pub fn drop_database(&mut self, name: &str) -> Result<()> {
+        self.define(|snapshot| {
+            snapshot.tables.retain(|table| table.def.database != name);
+            snapshot.databases_mut().remove(name).map(drop).ok_or_else(|| no_database(name))
+        })
+    }
+
+    /// CREATE TABLE, with the first value for its AUTO_INCREMENT column.
+    pub fn create_table(&mut self, def: TableDef, auto_increment: u64) -> Result<TableId> {
+        let (def, memory) = (def.validated()?, self.pipeline.memory.clone());
+        self.define(|snapshot| {
+            let id = TableId(snapshot.next_table_id);
+            snapshot.next_table_id += 1;
+            let mut table = Table::new(id, def.into(), auto_increment, &memory);
+            table.build_indexes()?;
+            snapshot.add_table(table).map(|()| id)
+        })
+    }
+
+    /// DROP TABLE.
+    pub fn drop_table(&mut self, database: &str, name: &str) -> Result<()> {
+        self.define(|snapshot| snapshot.remove_table(database, name).map(drop))
+    }
+
+    /// TRUNCATE TABLE.
+    pub fn truncate_table(&mut self, database: &str, name: &str) -> Result<()> {
+        let (def, before) =
+            (TableDef::clone(self.snapshot.table(database, name)?.def()), self.savepoint());
+        self.drop_table(database, name)?;
+        self.create_table(def, 1).map(drop).inspect_err(|_| self.rollback_to(&before))
+    }
+
+    /// RENAME TABLE. Foreign keys that lead to the table follow it.
+    pub fn rename_table(
+        &mut self,
+        database: &str,
+        name: &str,
+        new_database: &str,
+        new_name: &str,
+    ) -> Result<()> {
+        self.redefine(database, name, |def, _| {
+            (def.database, def.name) = (new_database.into(), new_name.into());
+            Ok(())
+        })?;
+        let leads_here =
+            |key: &ForeignKey| key.parent_database == database && key.parent_table == name;
+        let tables = Arc::make_mut(&mut self.snapshot).tables.iter_mut();
+        for child in tables.filter(|table| table.def.foreign_keys.iter().any(leads_here)) {
+            let keys = &mut Arc::make_mut(&mut Arc::make_mut(child).def).foreign_keys;
+            for key in keys.iter_mut().filter(|key| leads_here(key)) {
+                (key.parent_database, key.parent_table) = (new_database.into(), new_name.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// CREATE INDEX. It sorts the whole table on the calling thread.
+    pub fn create_index(&mut self, database: &str, table: &str, index: IndexDef) -> Result<()> {
+        self.redefine(database, table, |def, _| {
+            def.indexes.push(index);
+            Ok(())
+        })
+    }
+
+    /// DROP INDEX.
+    pub fn drop_index(&mut self, database: &str, table: &str, name: &str) -> Result<()> {
+        if name.eq_ignore_ascii_case("PRIMARY") {
+            return Err(Error::unsupported("dropping a primary key"));
+        }
+        self.redefine(database, table, |def, table| {
+            let missing = || {
+                Error::new(
+                    ErrorKind::NoIndex,
+                    format!("Can't DROP '{name}'; check that column/key exists"),
+                )
+            };
+            let position = def.index(name).ok_or_else(missing)?;
+            def.indexes.remove(position);
+            table.indexes.remove(position + 1);
+            Ok(())
+        })
+    }
+
+    /// Replaces a table's foreign keys.
+    pub fn set_foreign_keys(
+        &mut self,
+        database: &str,
+        table: &str,
+        keys: Vec<ForeignKey>,
+    ) -> Result<()> {
+        self.redefine(database, table, |def, _| {
+            def.foreign_keys = keys;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! What readers are handed: rows, and batches of rows from one leaf.
+
+use super::leaf::Leaf;
+use super::page::{Page, Strings};
+use crate::store::arena::prefetch;
+use crate::store::model::{Cell, Value, Width};
+
+/// A row of a table, or an entry of an index. Columns go by their number in the table.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub(super) page: Page<'a>,
+    pub(super) at: usize,
+}
+
+impl<'a> Row<'a> {
+    /// The value of a column, which the index must cover.
+    #[inline]
+    pub fn get(&self, column: usize) -> Value<'a> {
+        let field = self.page.layout.field(column);
+        field.ty.value(self.page.cell(field, self.at))
+    }
+
+    #[inline]
+    pub(in crate::store) fn cell(&self, column: usize) -> Cell<'a> {
+        self.page.cell(self.page.layout.field(column), self.at)
+    }
+}
+
+/// One column of a batch, as it is stored. A NULL reads as 0 or as an empty string.
+#[derive(Clone, Copy)]
+pub enum Lane<'a> {
+    /// Integers that fit, YEAR, ENUM numbers, and the bits of FLOAT.
+    I32(&'a [i32]),
+    /// Other integers, the bits of DOUBLE, the units of a DECIMAL of up to 18 digits, packed dates
+    /// and times.
+    I64(&'a [i64]),
+    /// Strings, and the keys of wider decimals.
+    Bytes(Strings<'a>),
+}
+
+/// Consecutive rows of one leaf: at least one, and at most 256.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub(super) page: Page<'a>,
+    pub(super) start: usize,
+    pub(super) end: usize,
+    /// A leaf that the scan is about to reach.
+    pub(super) ahead: Option<&'a Leaf>,
+}
+
+#[allow(clippy::len_without_is_empty)]
+impl<'a> Batch<'a> {
+    /// The number of rows.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.end - self.start
+    }
+
+    /// Row number `row` of the batch.
+    #[inline]
+    pub fn row(&self, row: usize) -> Row<'a> {
+        debug_assert!(row < self.len());
+        Row { page: self.page, at: self.start + row }
+    }
+
+    /// Its rows.
+    #[inline]
+    pub fn rows(self) -> impl DoubleEndedIterator<Item = Row<'a>> + ExactSizeIterator + Clone {
+        let page = self.page;
+        (self.start..self.end).map(move |at| Row { page, at })
+    }
+
+    /// A column as an array. The same column of a later batch starts to load meanwhile.
+    #[inline]
+    pub fn lane(&self, column: usize) -> Lane<'a> {
+        let (field, rows) = (self.page.layout.field(column), self.start..self.end);
+        if let Some(ahead) = self.ahead {
+            let size = if field.width == Width::Eight { 8 } else { 4 };
+            prefetch(ahead.page(self.page.layout).array(field.values, 0..ahead.len() * size));
+        }
+        match field.width {
+            Width::Four => Lane::I32(self.page.array(field.values, rows)),
+            Width::Eight => Lane::I64(self.page.array(field.values, rows)),
+            Width::Varying => Lane::Bytes(self.page.strings(field.values, rows)),
+        }
+    }
+
+    /// For a column that allows NULL, a byte for each row: 1 if it is NULL, else 0.
+    #[inline]
+    pub fn nulls(&self, column: usize) -> Option<&'a [u8]> {
+        let nulls = self.page.layout.field(column).nulls?;
+        Some(self.page.array(nulls, self.start..self.end))
+    }
+}

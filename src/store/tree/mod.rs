@@ -1,0 +1,20 @@
+//! The copy-on-write B+tree that holds a table's rows or one of its indexes.
+//!
+//! Leaves are immutable, columnar blocks in a node's arena. Each branch knows how many entries lie
+//! under each child, so every entry has a position and a key range is a range of positions. A
+//! branch of leaves is a segment: the unit that is dealt to a node and scanned by one task.
+
+mod batch;
+mod build;
+mod edit;
+mod leaf;
+mod node;
+mod page;
+mod read;
+
+pub use batch::{Batch, Lane, Row};
+pub(super) use edit::Edit;
+pub(super) use node::Tree;
+pub use page::Strings;
+pub(super) use page::{Layout, head};
+pub use read::Segment;

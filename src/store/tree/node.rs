@@ -1,0 +1,129 @@
+//! The shape of a tree.
+
+use std::sync::Arc;
+
+use super::leaf::Leaf;
+use super::page::Layout;
+use crate::store::memory::Memory;
+use crate::topology::NodeId;
+
+/// One version of a tree. A clone shares all of it.
+#[derive(Clone)]
+pub struct Tree {
+    pub(super) root: Option<Arc<Branch>>,
+    pub(super) layout: Arc<Layout>,
+    pub(super) memory: Arc<Memory>,
+    /// Whether every node has a copy of each leaf.
+    pub(super) replicated: bool,
+    /// The home of the next new segment.
+    pub(super) next_home: usize,
+}
+
+#[derive(Clone)]
+pub(super) enum Node {
+    Leaf(Leaf),
+    Branch(Arc<Branch>),
+}
+
+pub(super) struct Branch {
+    /// The first key under each child.
+    pub keys: Leaf,
+    /// One or more, all leaves or all branches.
+    pub children: Box<[Node]>,
+    /// The entries under each child and those before it.
+    pub ends: Box<[u64]>,
+    /// The bytes in one copy of all leaves under it.
+    pub bytes: u64,
+    pub home: usize,
+}
+
+impl Node {
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Leaf(leaf) => leaf.len() as u64,
+            Self::Branch(branch) => branch.len(),
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Leaf(leaf) => leaf.bytes().len() as u64,
+            Self::Branch(branch) => branch.bytes,
+        }
+    }
+}
+
+impl Branch {
+    pub fn len(&self) -> u64 {
+        self.ends[self.ends.len() - 1]
+    }
+
+    /// The entries under the children before this one.
+    #[inline]
+    pub fn start_of(&self, child: usize) -> u64 {
+        child.checked_sub(1).map_or(0, |before| self.ends[before])
+    }
+
+    /// The child that holds the last entry that `Page::rank` would count, or else the first.
+    #[inline]
+    pub fn child_for(&self, layout: &Layout, probe: &[u8], inclusive: bool) -> usize {
+        self.keys.page(layout.keys_only()).rank(probe, inclusive).saturating_sub(1)
+    }
+}
+
+impl Tree {
+    /// An empty tree. Trees with different `seed`s start on different nodes.
+    pub(in crate::store) fn new(layout: Layout, memory: &Arc<Memory>, seed: usize) -> Self {
+        let next_home = seed % memory.homes();
+        Self {
+            root: None,
+            layout: layout.into(),
+            memory: memory.clone(),
+            replicated: false,
+            next_home,
+        }
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub(in crate::store) fn memory(&self) -> &Arc<Memory> {
+        &self.memory
+    }
+
+    pub fn len(&self) -> u64 {
+        self.root.as_ref().map_or(0, |root| root.len())
+    }
+
+    /// The bytes in one copy of it.
+    pub fn bytes(&self) -> u64 {
+        self.root.as_ref().map_or(0, |root| root.bytes)
+    }
+
+    pub fn is_replicated(&self) -> bool {
+        self.replicated
+    }
+
+    /// Adds the bytes meant for each home to `totals`, without visiting the leaves.
+    pub fn count_bytes(&self, totals: &mut [u64]) {
+        let mut pending: Vec<&Branch> = self.root.as_deref().into_iter().collect();
+        while let Some(branch) = pending.pop() {
+            match branch.children[0] {
+                _ if self.replicated => totals.iter_mut().for_each(|total| *total += branch.bytes),
+                Node::Leaf(_) => totals[branch.home] += branch.bytes,
+                Node::Branch(_) => {
+                    pending.extend(branch.children.iter().filter_map(|child| match child {
+                        Node::Branch(branch) => Some(&**branch),
+                        Node::Leaf(_) => None,
+                    }))
+                }
+            }
+        }
+    }
+
+    /// The node that holds a segment, or `None` if they all do.
+    pub(super) fn node_of(&self, segment: &Branch) -> Option<NodeId> {
+        (!self.replicated).then(|| self.memory.node(segment.home))
+    }
+}

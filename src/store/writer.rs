@@ -1,0 +1,263 @@
+//! Row writes to one table: conversion, AUTO_INCREMENT and unique keys.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use super::error::{Error, ErrorKind, Result};
+use super::log::Log;
+use super::model::{Cell, OwnedValue, Value};
+use super::pending::Pending;
+use super::table::Table;
+
+/// One statement's changes to one table. They join a transaction at
+/// [`Transaction::finish`](super::Transaction::finish), and are lost if this is dropped first.
+///
+/// A row refused for its values or as a duplicate changes nothing, and the writer can go on.
+pub struct TableWriter {
+    base: Arc<Table>,
+    table: Table,
+    /// For each index.
+    pending: Vec<Pending>,
+    log: Log,
+    /// Bytes that the transaction's earlier statements hold.
+    held: u64,
+    next_hidden_id: i64,
+    keep_zero: bool,
+    zero_dates: bool,
+    /// The index whose key, in `keys`, was the last duplicate.
+    conflict: Option<usize>,
+    /// Set once a write has stopped halfway.
+    broken: Option<Error>,
+    record: Vec<u8>,
+    scratch: Vec<u8>,
+    /// For each index, the key of the row being written.
+    keys: Vec<Vec<u8>>,
+}
+
+/// Whether `bytes` of pending changes are worth applying. Scattered ones may rewrite every leaf,
+/// so they wait until they are a fair share of the table.
+pub(super) fn worth_applying(table: &Table, pending: &[Pending]) -> bool {
+    let bytes = pending[0].bytes() as u64;
+    bytes >= 512 << 10 && (!pending.iter().any(Pending::is_scattered) || bytes >= table.bytes() / 8)
+}
+
+impl TableWriter {
+    pub(super) fn new(base: Arc<Table>, held: u64) -> Self {
+        let last = base
+            .def
+            .primary_key
+            .is_empty()
+            .then(|| base.primary().rows(0..base.rows()).next_back());
+        let next_hidden_id = match last.flatten().map(|row| row.cell(base.def.columns.len())) {
+            Some(Cell::Fixed(id)) => id + 1,
+            _ => 0,
+        };
+        Self {
+            table: Table::clone(&base),
+            pending: base.indexes.iter().map(|_| Pending::default()).collect(),
+            keys: vec![Vec::new(); base.indexes.len()],
+            base,
+            log: Log::default(),
+            held,
+            next_hidden_id,
+            keep_zero: false,
+            zero_dates: false,
+            conflict: None,
+            broken: None,
+            record: Vec::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Stores a 0 in the AUTO_INCREMENT column as it is, as NO_AUTO_VALUE_ON_ZERO asks.
+    pub fn keep_zero(&mut self, keep: bool) {
+        self.keep_zero = keep;
+    }
+
+    /// Accepts dates with a zero month or day.
+    pub fn allow_zero_dates(&mut self, allow: bool) {
+        self.zero_dates = allow;
+    }
+
+    /// Adds a row of one value for each column. Returns the AUTO_INCREMENT value, if it made one.
+    pub fn insert(&mut self, row: &[Value<'_>]) -> Result<Option<u64>> {
+        self.check_count(row.len() == self.table.def.columns.len())?;
+        let (mut record, mut generated) = (take(&mut self.record), None);
+        record.clear();
+        for (column, &value) in self.table.def.columns.iter().zip(row) {
+            if column.auto_increment
+                && (value.is_null()
+                    || !self.keep_zero
+                        && column.cell(value, false, &mut self.scratch)? == Cell::Fixed(0))
+            {
+                generated = Some(self.table.auto_increment);
+                column
+                    .cell(Value::UInt(self.table.auto_increment), false, &mut self.scratch)?
+                    .write(&mut record);
+            } else {
+                column.cell(value, self.zero_dates, &mut self.scratch)?.write(&mut record);
+            }
+        }
+        if self.table.def.primary_key.is_empty() {
+            Cell::Fixed(self.next_hidden_id).write(&mut record);
+            self.next_hidden_id += 1;
+        }
+        let outcome = self.replace(None, Some(&record));
+        self.record = record;
+        outcome.map(|()| generated)
+    }
+
+    /// After a duplicate error, the row that was in the way.
+    pub fn conflict(&mut self) -> Option<Vec<OwnedValue>> {
+        let number = self.conflict?;
+        let entry = self.find(number, &self.keys[number].clone())?;
+        let (cells, mut key) = (self.table.cells(&entry), Vec::new());
+        self.table.primary().write_key(|column| cells[column], &mut key);
+        let record = self.find(0, &key)?;
+        let columns = self.table.primary().columns().iter();
+        Some(
+            columns
+                .zip(self.table.cells(&record))
+                .map(|(column, cell)| column.ty.value(cell).into())
+                .collect(),
+        )
+    }
+
+    /// Removes the row with the primary key of `old`, which has a value for the hidden id too.
+    pub fn delete(&mut self, old: &[Value<'_>]) -> Result<()> {
+        match self.current(old)? {
+            Some(record) => self.replace(Some(&record), None),
+            None => Ok(()),
+        }
+    }
+
+    /// Changes the row with the primary key of `old` to `new`. Returns whether that differed.
+    pub fn update(&mut self, old: &[Value<'_>], new: &[Value<'_>]) -> Result<bool> {
+        self.check_count(new.len() >= self.table.def.columns.len())?;
+        let Some(old) = self.current(old)? else { return Ok(false) };
+        let mut record = Vec::with_capacity(old.len());
+        let mut new = new[..self.table.def.columns.len()].iter();
+        for (column, cell) in self.table.primary().columns().iter().zip(self.table.cells(&old)) {
+            match new.next() {
+                // A value that stays need not pass again: it may be a zero date from a dump.
+                Some(&value) if value != column.ty.value(cell) => {
+                    column.cell(value, self.zero_dates, &mut self.scratch)?
+                }
+                _ => cell,
+            }
+            .write(&mut record);
+        }
+        if record == old {
+            return Ok(false);
+        }
+        self.replace(Some(&old), Some(&record)).map(|()| true)
+    }
+
+    fn check_count(&self, right: bool) -> Result<()> {
+        right.then_some(()).ok_or_else(|| {
+            Error::new(ErrorKind::ColumnCount, "Column count doesn't match value count")
+        })
+    }
+
+    /// The record of the row that has the primary key of `row`.
+    fn current(&mut self, row: &[Value<'_>]) -> Result<Option<Vec<u8>>> {
+        self.check_count(row.len() >= self.table.def.width())?;
+        let (primary, mut key) = (self.table.primary(), Vec::new());
+        for part in primary.parts() {
+            let column = &primary.columns()[part.column];
+            column.push_cell_key(
+                part.prefix,
+                column.cell(row[part.column], true, &mut self.scratch)?,
+                &mut key,
+            );
+        }
+        Ok(self.find(0, &key))
+    }
+
+    /// The record of the entry that index `number` has for `key`, pending changes included.
+    fn find(&mut self, number: usize, key: &[u8]) -> Option<Vec<u8>> {
+        if let Some(record) = self.pending[number].get(key) {
+            return (!record.is_empty()).then(|| record.to_vec());
+        }
+        let index = &self.table.indexes[number];
+        let (entry, mut record) = (index.get(key)?, Vec::new());
+        index.write_record(|column| entry.cell(column), &mut record);
+        Some(record)
+    }
+
+    /// Takes one record out of every index and puts another in, unless that makes a duplicate.
+    fn replace(&mut self, old: Option<&[u8]>, new: Option<&[u8]>) -> Result<()> {
+        self.broken.clone().map_or(Ok(()), Err)?;
+        let Self { table, pending, keys, log, scratch: old_key, .. } = self;
+        let (old_cells, new_cells) =
+            (old.map(|record| table.cells(record)), new.map(|record| table.cells(record)));
+        let write_old_key = |number: usize, key: &mut Vec<u8>| {
+            key.clear();
+            old_cells
+                .as_ref()
+                .inspect(|cells| _ = table.indexes[number].write_key(|column| cells[column], key));
+        };
+        for (number, index) in table.indexes.iter().enumerate() {
+            let key = &mut keys[number];
+            key.clear();
+            let Some(cells) = &new_cells else { continue };
+            if index.write_key(|column| cells[column], key) {
+                write_old_key(number, old_key);
+                let taken = |record: &[u8]| !record.is_empty();
+                if key != old_key
+                    && pending[number].get(key).map_or_else(|| index.get(key).is_some(), taken)
+                {
+                    self.conflict = Some(number);
+                    return Err(table.duplicate(index, |column| cells[column]));
+                }
+            }
+        }
+        for (number, index) in table.indexes.iter().enumerate() {
+            write_old_key(number, old_key);
+            let same_key = *old_key == keys[number];
+            if let Some(cells) = old_cells.as_ref().filter(|_| !same_key) {
+                pending[number].push(old_key, |_| ());
+                if number == 0 {
+                    log.delete(index, cells);
+                }
+            }
+            let (Some(record), Some(cells)) = (new, &new_cells) else { continue };
+            let same = |old: &Vec<Cell<'_>>| {
+                (0..cells.len()).all(|at| !index.covers(at) || old[at] == cells[at])
+            };
+            if number == 0 {
+                pending[0].push(&keys[0], |out| out.extend_from_slice(record));
+                log.put(record);
+            } else if !(same_key && old_cells.as_ref().is_some_and(same)) {
+                pending[number]
+                    .push(&keys[number], |out| index.write_record(|column| cells[column], out));
+            }
+        }
+        for (column, &cell) in table.def.columns.iter().zip(new_cells.iter().flatten()) {
+            let id = match column.auto_increment.then(|| column.ty.value(cell)) {
+                Some(Value::Int(id @ 0..)) => id as u64,
+                Some(Value::UInt(id)) => id,
+                _ => continue,
+            };
+            table.auto_increment = table.auto_increment.max(id.saturating_add(1));
+        }
+        if worth_applying(table, pending) { self.apply() } else { Ok(()) }
+    }
+
+    fn apply(&mut self) -> Result<()> {
+        let (memory, outside) = (self.table.memory().clone(), self.held + self.log.bytes);
+        let mut both = self.pending.iter_mut().zip(&mut self.table.indexes);
+        let applied = both
+            .try_for_each(|(pending, index)| pending.apply(index, || memory.ensure_room(outside)));
+        applied
+            .and_then(|()| self.table.place())
+            .inspect_err(|error| self.broken = Some(error.clone()))
+    }
+
+    /// The table that it started from, the table that it made, and the changes between them.
+    pub(super) fn finish(mut self) -> Result<(Arc<Table>, Table, Log)> {
+        self.broken.take().map_or(Ok(()), Err)?;
+        self.apply()?;
+        Ok((self.base, self.table, self.log))
+    }
+}
