@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::support::try_run;
 use crate::{EPYC, XEON, lstopo};
 
 fn numapool(dir: &TempDir, args: &str) -> Command {
@@ -14,23 +15,17 @@ fn numapool(dir: &TempDir, args: &str) -> Command {
     command
 }
 
-fn output(command: &mut Command) -> Result<String, String> {
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
-}
-
 fn nodes(command: &mut Command) -> Value {
-    serde_json::from_str::<Value>(&output(command).unwrap()).unwrap()["nodes"].take()
+    serde_json::from_str::<Value>(&try_run(command).unwrap()).unwrap()["nodes"].take()
 }
 
 #[test]
 fn the_drawing_shows_cores_workers_distances_and_why_cpus_are_unused() {
     let dir = TempDir::new().unwrap();
-    lstopo(&dir, "pack:2 [numa(memory=1GiB)] l3:1 core:3 pu:2", &[]);
+    lstopo(&dir, "pack:2 [numa(memory=1GiB)] l3:1 core:3 pu:2");
     fs::write(dir.path().join("t.toml"), "[placement]\nreserved_cpus = '0-1'\nsmt = false")
         .unwrap();
-    let drawing = output(&mut numapool(&dir, "--from machine.xml --config t.toml")).unwrap();
+    let drawing = try_run(&mut numapool(&dir, "--from machine.xml --config t.toml")).unwrap();
     for line in [
         "2 sockets, 2 nodes, 6 cores, 12 CPUs: 5 workers",
         "┌ socket 0\n│ node 0: CPUs 0-5, 1.0 GiB\n│   L3 ○○ ●○ ●○\n│   2 workers on CPUs 2,4\n",
@@ -45,9 +40,9 @@ fn the_drawing_shows_cores_workers_distances_and_why_cpus_are_unused() {
 #[test]
 fn hwloc_and_the_xml_reader_see_the_same_machine() {
     let dir = TempDir::new().unwrap();
-    let xml = lstopo(&dir, EPYC, &[]);
+    let xml = lstopo(&dir, EPYC);
     let drawing = |command: &mut Command| {
-        let drawing = output(command).unwrap();
+        let drawing = try_run(command).unwrap();
         let caches =
             drawing.lines().filter(|line| line.contains("L3")).map(|line| line.chars().count());
         (drawing.split(':').next().unwrap().to_owned(), caches.collect::<Vec<_>>())
@@ -79,8 +74,8 @@ fn the_plan_keeps_to_the_processs_mask() {
 #[test]
 fn the_starting_file_gives_the_default_plan() {
     let dir = TempDir::new().unwrap();
-    lstopo(&dir, XEON, &[]);
-    let file = output(&mut numapool(&dir, "--from machine.xml --init")).unwrap();
+    lstopo(&dir, XEON);
+    let file = try_run(&mut numapool(&dir, "--from machine.xml --init")).unwrap();
     assert!(file.contains("# reserved_cpus = \"0,18,36,54\""), "{file}");
     fs::write(dir.path().join("t.toml"), file).unwrap();
     assert_eq!(
@@ -102,7 +97,7 @@ fn a_bad_file_fails_the_command_and_is_named() {
         ("--from cut.xml", "not valid XML"),
         ("--from other.xml", "other.xml:1: cannot read a machine from `html`; write the file"),
     ] {
-        let error = output(&mut numapool(&dir, args)).unwrap_err();
+        let error = try_run(&mut numapool(&dir, args)).unwrap_err();
         assert!(error.contains(says), "{error}");
     }
 }

@@ -17,7 +17,7 @@ fn a_cpu_in_several_nodes_goes_to_the_lowest_and_ids_may_be_sparse() {
 #[test]
 fn cpus_without_memory_join_the_nearest_node() {
     let dir = TempDir::new().unwrap();
-    let path = lstopo(&dir, "pack:3 [numa] core:2 pu:1", &[]);
+    let path = lstopo(&dir, "pack:3 [numa] core:2 pu:1");
     let xml = fs::read_to_string(&path).unwrap();
     // hwloc gives a node without memory no object, and names it only in `complete_nodeset`.
     let xml = xml.replace(r#"type="NUMANode" os_index="2""#, r#"type="Misc""#);
@@ -33,7 +33,7 @@ fn cpus_without_memory_join_the_nearest_node() {
 #[test]
 fn a_cpu_that_is_not_allowed_is_left_out_and_cannot_be_named() {
     let dir = TempDir::new().unwrap();
-    let path = lstopo(&dir, "pack:1 [numa] core:4 pu:1", &[]);
+    let path = lstopo(&dir, "pack:1 [numa] core:4 pu:1");
     let xml = fs::read_to_string(&path).unwrap();
     fs::write(
         &path,

@@ -6,6 +6,8 @@ mod host;
 mod machines;
 mod plans;
 mod properties;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -17,16 +19,14 @@ const XEON: &str = "pack:2 [numa(memory=96GiB)] l3:1 core:18 pu:2(indexes=2*36:1
 const EPYC: &str = "pack:2 [numa(memory=256GiB)] l3:8 core:8 pu:2(indexes=2*128:1*2)";
 
 /// Has `lstopo` write the XML of a made-up machine.
-fn lstopo(dir: &TempDir, description: &str, options: &[&str]) -> PathBuf {
+fn lstopo(dir: &TempDir, description: &str) -> PathBuf {
     let path = dir.path().join("machine.xml");
-    let mut lstopo = Command::new("lstopo");
-    let status = lstopo.args(["-f", "-i", description]).args(options).arg(&path).status();
-    assert!(status.expect("lstopo is installed by `make test`").success());
+    support::run(Command::new("lstopo").args(["-f", "-i", description]).arg(&path));
     path
 }
 
 fn machine(description: &str) -> Topology {
-    Topology::from_xml(lstopo(&TempDir::new().unwrap(), description, &[])).unwrap()
+    Topology::from_xml(lstopo(&TempDir::new().unwrap(), description)).unwrap()
 }
 
 fn plan(machine: &Topology, file: &str) -> Result<Plan, TopologyError> {
