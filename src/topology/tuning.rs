@@ -75,7 +75,7 @@ impl Default for Tuning {
                 depth: 4,
                 memory_bound_factor: 10,
             },
-            spin: Spin { max: Duration::from_micros(100), workers: 2 },
+            spin: Spin { max: Duration::from_micros(50), workers: 2 },
             levels: Levels {
                 sink_after: [Duration::from_millis(5), Duration::from_millis(100)],
                 shares: [80, 16, 4],

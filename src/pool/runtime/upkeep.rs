@@ -1,0 +1,89 @@
+//! What a worker does between two windows of polls: accounts, sockets, timers, and the choice of
+//! what runs next.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::seat::Phase;
+use super::worker::Worker;
+use crate::pool::class::Level;
+use crate::pool::clock::{self, Nanos};
+use crate::pool::driver::Eviction;
+use crate::pool::policy::pace::WINDOW;
+
+impl Worker<'_> {
+    /// Books the time since the last call to the level that ran. Gives that time and its polls.
+    pub fn book_window(&self, now: Nanos) -> (u32, Nanos) {
+        let (counters, level) = (&self.seat.counters, self.level.get());
+        let elapsed = self.seat.status.advance(Phase::Busy, now);
+        let polls = counters.polls.get() - self.window_polls.replace(counters.polls.get());
+        counters.busy[level as usize].add(elapsed);
+        counters.polls_at[level as usize].add(polls);
+        self.shares.borrow_mut().charge(level, elapsed);
+        self.flush_admissions();
+        (polls as u32, elapsed)
+    }
+
+    pub fn close_window(&self) -> Nanos {
+        let now = clock::now();
+        let (polls, elapsed) = self.book_window(now);
+        self.pace.set(self.pace.get().after(polls, elapsed));
+        now
+    }
+
+    /// Sockets leave a worker that has more than its share.
+    pub fn eviction(&self) -> Eviction {
+        let share = self.domain.sockets.load(Relaxed).div_ceil(self.domain.workers().max(1));
+        if self.seat.reactor.sockets() > share { Eviction::Move } else { Eviction::Stay }
+    }
+
+    /// Queues the tasks whose timers are due, and those that `sockets` wakes.
+    pub fn deliver(&self, now: Nanos, sockets: impl FnOnce() -> usize) {
+        self.delivering.set(true);
+        self.seat.timers.fire(now);
+        self.sockets_busy.set(sockets() > 1);
+        self.delivering.set(false);
+        self.next_io.set(now + WINDOW);
+    }
+
+    /// Looks at sockets, timers and the node's load, as far as that is due.
+    pub fn look_around(&self, now: Nanos) {
+        let expects_sockets = || self.sockets_busy.get() && self.seat.queue.len() == 0;
+        if self.seat.reactor.sockets() > 0 && (now >= self.next_io.get() || expects_sockets()) {
+            self.deliver(now, || self.seat.reactor.drive(self.eviction()));
+        } else if now >= self.seat.timers.next_due() {
+            self.deliver(now, || 0);
+        }
+        if self.pace.get().is_backlog(self.seat.queue.stealable()) {
+            self.offer();
+        }
+        if self.domain.is_due_for_review(now) {
+            self.tuning(|tuning| self.shared.review(self.domain, now, &tuning.steal));
+        }
+    }
+
+    /// Picks the level for the next window, and brings in its tasks. Says whether there are any.
+    pub fn open_window(&self, mut now: Nanos) -> bool {
+        while now < self.next_take.get() && self.seat.queue.len() == 0 {
+            std::hint::spin_loop();
+            now = clock::now();
+        }
+        let may_take = now >= self.next_take.get();
+        if may_take && self.level.get() != Level::Top {
+            self.steal_shorter_than(self.level.get(), now);
+        }
+        loop {
+            let chosen = self.shares.borrow_mut().choose(self.waiting());
+            let Some(level) = chosen else {
+                if self.steal_nearby(now) { continue } else { return false }
+            };
+            if may_take || !self.local.has(level) {
+                self.pull(level, now);
+            }
+            if self.local.has(level) {
+                self.level.set(level);
+                self.countdown.set(self.pace.get().stride);
+                return true;
+            }
+        }
+    }
+}

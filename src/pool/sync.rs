@@ -1,0 +1,76 @@
+//! Synchronisation types. They come through here so that loom can check the shipped code.
+
+use std::sync::PoisonError;
+
+#[cfg(not(numapool_loom))]
+use std as provider;
+
+#[cfg(numapool_loom)]
+use loom as provider;
+pub(super) use provider::sync::MutexGuard;
+pub(super) use provider::sync::atomic::{
+    AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
+};
+pub(super) use provider::thread;
+
+#[cfg(numapool_loom)]
+pub(super) use loom::cell::UnsafeCell;
+
+/// A mutex without poisoning: the pool leaves its data whole wherever user code may panic.
+#[derive(Debug, Default)]
+pub(super) struct Mutex<T>(provider::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(provider::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(std::sync::TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(std::sync::TryLockError::WouldBlock) => None,
+        }
+    }
+}
+
+/// Stands between a `SeqCst` update and a `SeqCst` load, which the language already orders.
+/// Loom models that order only for fences.
+#[inline]
+pub(super) fn ordered_by_seq_cst() {
+    #[cfg(numapool_loom)]
+    fence(std::sync::atomic::Ordering::SeqCst);
+}
+
+/// The standard cell with loom's interface.
+#[cfg(not(numapool_loom))]
+#[repr(transparent)]
+pub(super) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+#[cfg(not(numapool_loom))]
+impl<T> UnsafeCell<T> {
+    #[inline(always)]
+    pub fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    #[inline(always)]
+    pub fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
+    }
+}
+
+/// Declares thread-locals with constant initial values, one set for each of loom's threads too.
+macro_rules! per_thread {
+    ($($(#[$doc:meta])* static $name:ident: $kind:ty = $value:expr;)*) => {
+        #[cfg(not(numapool_loom))]
+        std::thread_local! { $($(#[$doc])* static $name: $kind = const { $value };)* }
+        #[cfg(numapool_loom)]
+        loom::thread_local! { $(static $name: $kind = $value;)* }
+    };
+}
+pub(super) use per_thread;

@@ -1,0 +1,5 @@
+//! A pool's statistics, published through the `metrics` crate.
+
+mod pool;
+
+pub use pool::PoolMetrics;
