@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{io, slice};
 
 use crate::topology::{NodeBuffer, NodeId};
@@ -51,13 +51,25 @@ impl Space {
     }
 
     /// Chunks grow with the arena, to stay far below the kernel's limit on mappings.
-    fn grow(&mut self, size: usize, memory: Option<NodeId>) -> io::Result<Place> {
-        let len = (self.mapped / 32).min(LARGEST_CHUNK).max(size).next_multiple_of(HUGE_PAGE);
+    fn next_chunk_len(&self, least: usize) -> usize {
+        (self.mapped / 32).min(LARGEST_CHUNK).max(least).next_multiple_of(HUGE_PAGE)
+    }
+
+    fn add_chunk(&mut self, chunk: NodeBuffer) -> Place {
         let number = self.chunks.last_key_value().map_or(0, |(last, _)| last + 1);
-        self.chunks.insert(number, NodeBuffer::new(len, memory)?);
-        self.mapped += len;
-        self.add_free((number, 0), len);
-        Ok((number, 0))
+        self.mapped += chunk.len();
+        self.add_free((number, 0), chunk.len());
+        self.chunks.insert(number, chunk);
+        (number, 0)
+    }
+
+    fn remove_chunk(&mut self, number: u64) {
+        self.remove_free((number, 0));
+        self.mapped -= self.chunks.remove(&number).map_or(0, |chunk| chunk.len());
+    }
+
+    fn is_free(&self, number: u64) -> bool {
+        self.free.get(&(number, 0)) == Some(&self.chunks[&number].len())
     }
 }
 
@@ -71,14 +83,36 @@ impl Arena {
         self.used.load(Ordering::Relaxed)
     }
 
-    /// Makes a block of `len` bytes, aligned to a cache line. `fill` finds old contents in it.
+    fn space(&self) -> MutexGuard<'_, Space> { self.space.lock().unwrap_or_else(PoisonError::into_inner) }
+
+/// Adds a chunk whose pages are already there, if an arena in use has none spare. Returns
+/// whether it did.
+pub fn fault_ahead(&self) -> bool {
+    let space = self.space();
+    let len = space.next_chunk_len(HUGE_PAGE);
+    if space.chunks.last_key_value().is_none_or(|(&last, _)| space.is_free(last)) { return false; }
+    drop(space);
+    let Ok(mut chunk) = NodeBuffer::new(len, self.memory) else { return false };
+    chunk.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+    self.space().add_chunk(chunk);
+    true
+}
+
+/// Gives back the chunks that hold no block.
+pub fn trim(&self) {
+    let mut space = self.space();
+    let spare: Vec<u64> = space.chunks.keys().copied().filter(|&number| space.is_free(number)).collect();
+    spare.into_iter().for_each(|number| space.remove_chunk(number));
+}
+
+/// Makes a block of `len` bytes, aligned to a cache line. `fill` finds old contents in it.
     pub fn build(self: &Arc<Self>, len: usize, fill: impl FnOnce(&mut [u8])) -> io::Result<Block> {
         u32::try_from(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
         let size = (LINE + len).next_multiple_of(GRANULE);
-        let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut space = self.space();
         let place = match space.free_by_size.range((size, (0, 0))..).next() {
             Some(&(_, place)) => place,
-            None => space.grow(size, self.memory)?,
+            None => { let len = space.next_chunk_len(size); space.add_chunk(NodeBuffer::new(len, self.memory)?) }
         };
         let found = space.remove_free(place);
         space.add_free((place.0, place.1 + size), found - size);
@@ -101,7 +135,7 @@ impl Arena {
 
     fn release(&self, (chunk, mut offset): Place, mut size: usize) {
         let used = self.used.fetch_sub(size as u64, Ordering::Relaxed) as usize - size;
-        let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut space = self.space();
         size += space.remove_free((chunk, offset + size));
         if let Some((&(_, before), &len)) =
             space.free.range((chunk, 0)..(chunk, offset)).next_back()
@@ -111,12 +145,8 @@ impl Arena {
         }
         // An empty chunk stays if it is all the room there is, or each commit would map it again.
         let room_elsewhere = space.mapped.saturating_sub(used + size) >= HUGE_PAGE / 2;
-        if size == space.chunks[&chunk].len() && (room_elsewhere || size > HUGE_PAGE) {
-            space.chunks.remove(&chunk);
-            space.mapped -= size;
-        } else {
-            space.add_free((chunk, offset), size);
-        }
+        space.add_free((chunk, offset), size);
+if space.is_free(chunk) && (room_elsewhere || size > HUGE_PAGE) { space.remove_chunk(chunk); }
     }
 }
 

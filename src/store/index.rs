@@ -197,9 +197,10 @@ impl Index {
         unique
     }
 
-    /// Appends the record of a row's entry, with NULL for the columns that are not covered.
+    /// Sets `record` to that of a row's entry, with NULL for the columns that are not covered.
     #[inline]
     pub(super) fn write_record<'a>(&self, cell: impl Fn(usize) -> Cell<'a>, record: &mut Vec<u8>) {
+        record.clear();
         for column in 0..self.shape.columns.len() {
             if self.covers(column) { cell(column) } else { Cell::Null }.write(record);
         }

@@ -3,6 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use super::arena::{Arena, Block};
 use super::error::{Error, ErrorKind, Result};
@@ -50,7 +53,25 @@ impl Memory {
         built.map_err(|cause| Error::new(ErrorKind::OutOfMemory, format!("Out of memory: {cause}")))
     }
 
-    /// Whether a table belongs on every node. One that was dealt out must first shrink to half the
+    /// Runs `fill` while another thread takes the page faults, which are much of a load's time.
+pub fn faulting_ahead<T>(&self, fill: impl FnOnce() -> T) -> T {
+    let arenas = || self.nodes.iter().map(|(_, arena)| arena);
+    let filled = thread::scope(|scope| {
+        let (_running, stopped) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            let mut pause = Duration::ZERO;
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let added = arenas().filter(|arena| arena.fault_ahead()).count();
+                pause = Duration::from_millis((added == 0).into());
+            }
+        });
+        fill()
+    });
+    arenas().for_each(|arena| arena.trim());
+    filled
+}
+
+/// Whether a table belongs on every node. One that was dealt out must first shrink to half the
     /// threshold, so that a table near it does not move at each commit.
     pub fn replicates(&self, database: &str, table: &str, bytes: u64, replicated: bool) -> bool {
         let bytes = if replicated { bytes } else { bytes * 2 };

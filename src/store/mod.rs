@@ -14,6 +14,7 @@ mod memory;
 mod model;
 mod pending;
 mod placement;
+mod scratch;
 mod snapshot;
 mod table;
 mod transaction;

@@ -7,31 +7,32 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use super::error::Result;
 use super::index::Index;
 use super::model::{Cell, read_record};
+use super::scratch::Scratch;
 use super::tree::{Edit, head};
 
 /// Changes go to the tree this many at a time, so that the leaves they replace are freed early.
 const STEP: usize = 4096;
 
-/// The start of a change in `Pending::bytes`: the lengths of its key and record, then both.
-type Offset = usize;
+/// The head of a change's key, and its offset in `Pending::bytes`.
+type Change = [u64; 2];
 
 #[derive(Default)]
 pub(super) struct Pending {
-    bytes: Vec<u8>,
-    /// In the order they were made, each with 8 bytes of its key once sorting starts.
-    changes: Vec<(u64, Offset)>,
+    /// For each change, the lengths of its key and its record, then both.
+    bytes: Scratch<u8>,
+    changes: Scratch<Change>,
     /// Whether some key has failed to exceed the one before it.
     scattered: bool,
-    /// The latest change to each key, among the first `hashed`. It is filled only on demand.
-    latest: HashTable<Offset>,
+    /// The offset of the latest change to each key, among the first `hashed`. Filled on demand.
+    latest: HashTable<u64>,
     hashed: usize,
     hasher: DefaultHashBuilder,
 }
 
-/// The key and the record of a change. An empty record removes the entry.
+/// The key and the record of a change.
 #[inline]
-fn change_at(bytes: &[u8], offset: Offset) -> (&[u8], &[u8]) {
-    let (lengths, rest) = bytes[offset..].split_at(8);
+fn change_at(bytes: &[u8], offset: u64) -> (&[u8], &[u8]) {
+    let (lengths, rest) = bytes[offset as usize..].split_at(8);
     let [key, record]: [u32; 2] = bytemuck::pod_read_unaligned(lengths);
     rest[..key as usize + record as usize].split_at(key as usize)
 }
@@ -45,22 +46,20 @@ impl Pending {
         self.scattered
     }
 
+    #[inline]
     fn extends_order(&self, key: &[u8]) -> bool {
         !self.scattered
-            && self.changes.last().is_none_or(|&(_, last)| change_at(&self.bytes, last).0 < key)
+            && self.changes.last().is_none_or(|&[_, last]| change_at(&self.bytes, last).0 < key)
     }
 
-    /// Sets the entry for `key` to the record that `write` appends, or removes it if that is empty.
+    /// Sets the entry for `key` to `record`, or removes it if that is empty.
     #[inline]
-    pub fn push(&mut self, key: &[u8], write: impl FnOnce(&mut Vec<u8>)) {
+    pub fn push(&mut self, key: &[u8], record: &[u8]) {
         self.scattered = !self.extends_order(key);
-        let offset = self.bytes.len();
-        self.changes.push((head(key, 0), offset));
-        self.bytes.extend_from_slice(&[0; 8]);
-        self.bytes.extend_from_slice(key);
-        write(&mut self.bytes);
-        let lengths = [key.len(), self.bytes.len() - offset - 8 - key.len()].map(|len| len as u32);
-        self.bytes[offset..][..8].copy_from_slice(bytemuck::bytes_of(&lengths));
+        self.changes.extend(&[[head(key, 0), self.bytes.len() as u64]]);
+        self.bytes.extend(bytemuck::bytes_of(&[key.len() as u32, record.len() as u32]));
+        self.bytes.extend(key);
+        self.bytes.extend(record);
     }
 
     /// The record last pushed for `key`.
@@ -69,9 +68,9 @@ impl Pending {
             return None;
         }
         let Self { bytes, changes, latest, hashed, hasher, .. } = self;
-        let key_at = |offset: &Offset| change_at(bytes, *offset).0;
-        let hash_at = |offset: &Offset| hasher.hash_one(key_at(offset));
-        for (_, offset) in &changes[std::mem::replace(hashed, changes.len())..] {
+        let key_at = |offset: &u64| change_at(bytes, *offset).0;
+        let hash_at = |offset: &u64| hasher.hash_one(key_at(offset));
+        for [_, offset] in &changes[std::mem::replace(hashed, changes.len())..] {
             latest
                 .entry(hash_at(offset), |other| key_at(other) == key_at(offset), hash_at)
                 .insert(*offset);
@@ -81,32 +80,30 @@ impl Pending {
     }
 
     /// Puts the changes in key order, and those to one key in the order they were made.
-    pub fn sort(&mut self) {
-        if !std::mem::take(&mut self.scattered) {
-            return;
+    fn sort(&mut self) {
+        if std::mem::take(&mut self.scattered) {
+            sort_from(&mut self.changes, &self.bytes, 0);
         }
-        let Self { bytes, changes, .. } = self;
-        sort_from(changes, bytes, 0);
     }
 
-    /// After sorting, the record of a change whose key another has too.
-    pub fn repeated(&self) -> Option<&[u8]> {
-        let at = |change: (u64, Offset)| change_at(&self.bytes, change.1);
-        let pair = self
-            .changes
-            .windows(2)
-            .find(|pair| pair[0].0 == pair[1].0 && at(pair[0]).0 == at(pair[1]).0)?;
-        Some(at(pair[1]).1)
+    /// The record of a change whose key another has too. Only `apply` may follow.
+    pub fn repeated(&mut self) -> Option<&[u8]> {
+        self.sort();
+        let at = |offset| change_at(&self.bytes, offset);
+        let mut pairs = self.changes.array_windows();
+        pairs
+            .find(|[a, b]| a[0] == b[0] && at(a[1]).0 == at(b[1]).0)
+            .map(|[_, later]| at(later[1]).1)
     }
 
     /// Moves the changes into `index`. Each time that it has grown, `check_room` may stop the rest.
     pub fn apply(&mut self, index: &mut Index, check_room: impl Fn() -> Result<()>) -> Result<()> {
         self.sort();
-        let width = index.columns().len();
+        let (width, bytes) = (index.columns().len(), &*self.bytes);
         let (mut changes, mut cells) = (Vec::new(), Vec::<Cell<'_>>::new());
         for step in self.changes.chunks(STEP) {
             changes.clear();
-            changes.extend(step.iter().map(|&(_, offset)| change_at(&self.bytes, offset)));
+            changes.extend(step.iter().map(|&[_, offset]| change_at(bytes, offset)));
             changes.dedup_by(|later, kept| {
                 let same = later.0 == kept.0;
                 if same {
@@ -139,18 +136,18 @@ impl Pending {
 
 /// Sorts changes whose heads are the 8 bytes of their keys from `depth`, and that agree before it.
 /// Only changes whose heads tie have more of their keys read. Heads end up as they began.
-fn sort_from(changes: &mut [(u64, Offset)], bytes: &[u8], depth: usize) {
-    changes.sort_unstable_by_key(|&(head, offset)| u128::from(head) << 64 | offset as u128);
-    let rest = |offset| change_at(bytes, offset).0.get(depth + 8..).unwrap_or_default();
-    for tied in changes.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
+fn sort_from(changes: &mut [Change], bytes: &[u8], depth: usize) {
+    changes.sort_unstable_by_key(|&[head, offset]| u128::from(head) << 64 | u128::from(offset));
+    let rest = |change: &Change| change_at(bytes, change[1]).0.get(depth + 8..).unwrap_or_default();
+    for tied in changes.chunk_by_mut(|a, b| a[0] == b[0]).filter(|tied| tied.len() > 1) {
         // Keys can be thousands of bytes long, and the stack is not.
         if tied.len() < 8 || depth >= 128 {
-            tied.sort_by_key(|&(_, offset)| rest(offset));
-        } else if tied.iter().any(|&(_, offset)| !rest(offset).is_empty()) {
-            let shared = tied[0].0;
-            tied.iter_mut().for_each(|change| change.0 = head(rest(change.1), 0));
+            tied.sort_by_key(rest);
+        } else if tied.iter().any(|change| !rest(change).is_empty()) {
+            let shared = tied[0][0];
+            tied.iter_mut().for_each(|change| change[0] = head(rest(change), 0));
             sort_from(tied, bytes, depth + 8);
-            tied.iter_mut().for_each(|change| change.0 = shared);
+            tied.iter_mut().for_each(|change| change[0] = shared);
         }
     }
 }

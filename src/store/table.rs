@@ -131,13 +131,14 @@ impl Table {
             let (primary, memory) = (self.primary(), self.memory());
             let seed = self.id.0 as usize + self.indexes.len();
             let mut index = Index::new(def, Some(primary.parts()), primary.columns(), memory, seed);
-            let (mut entries, mut key) = (Pending::default(), Vec::new());
+            let (mut entries, mut key, mut record) = (Pending::default(), Vec::new(), Vec::new());
             for row in primary.rows(0..primary.len()) {
                 key.clear();
                 index.write_key(|column| row.cell(column), &mut key);
-                entries.push(&key, |record| index.write_record(|column| row.cell(column), record));
+                index.write_record(|column| row.cell(column), &mut record);
+                entries.push(&key, &record);
             }
-            entries.sort();
+
             if def.unique
                 && let Some(record) = entries.repeated()
             {

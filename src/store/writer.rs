@@ -29,6 +29,7 @@ pub struct TableWriter {
     /// Set once a write has stopped halfway.
     broken: Option<Error>,
     record: Vec<u8>,
+    entry: Vec<u8>,
     scratch: Vec<u8>,
     /// For each index, the key of the row being written.
     keys: Vec<Vec<u8>>,
@@ -65,6 +66,7 @@ impl TableWriter {
             conflict: None,
             broken: None,
             record: Vec::new(),
+            entry: Vec::new(),
             scratch: Vec::new(),
         }
     }
@@ -188,7 +190,7 @@ impl TableWriter {
     /// Takes one record out of every index and puts another in, unless that makes a duplicate.
     fn replace(&mut self, old: Option<&[u8]>, new: Option<&[u8]>) -> Result<()> {
         self.broken.clone().map_or(Ok(()), Err)?;
-        let Self { table, pending, keys, log, scratch: old_key, .. } = self;
+        let Self { table, pending, keys, log, scratch: old_key, entry, .. } = self;
         let (old_cells, new_cells) =
             (old.map(|record| table.cells(record)), new.map(|record| table.cells(record)));
         let write_old_key = |number: usize, key: &mut Vec<u8>| {
@@ -216,7 +218,7 @@ impl TableWriter {
             write_old_key(number, old_key);
             let same_key = *old_key == keys[number];
             if let Some(cells) = old_cells.as_ref().filter(|_| !same_key) {
-                pending[number].push(old_key, |_| ());
+                pending[number].push(old_key, &[]);
                 if number == 0 {
                     log.delete(index, cells);
                 }
@@ -226,11 +228,11 @@ impl TableWriter {
                 (0..cells.len()).all(|at| !index.covers(at) || old[at] == cells[at])
             };
             if number == 0 {
-                pending[0].push(&keys[0], |out| out.extend_from_slice(record));
+                pending[0].push(&keys[0], record);
                 log.put(record);
             } else if !(same_key && old_cells.as_ref().is_some_and(same)) {
-                pending[number]
-                    .push(&keys[number], |out| index.write_record(|column| cells[column], out));
+                index.write_record(|column| cells[column], entry);
+                pending[number].push(&keys[number], entry);
             }
         }
         for (column, &cell) in table.def.columns.iter().zip(new_cells.iter().flatten()) {

@@ -97,7 +97,7 @@ fn replay(
         let read = read_piece(operations, table.def.width(), |cells, record| {
             key.clear();
             table.primary().write_key(|column| cells[column], &mut key);
-            pending[0].push(&key, |out| out.extend_from_slice(record.unwrap_or_default()));
+            pending[0].push(&key, record.unwrap_or_default());
         });
         read.ok_or(&*malformed)?;
         if worth_applying(table, &pending) {

@@ -100,7 +100,7 @@ impl Disk {
     ) -> Result<(Self, Snapshot)> {
         let directory = Directory::open(path)?;
         let (database, file, loaded) =
-            open_checked(&directory, |stored| load::load(stored, memory, progress))?;
+            open_checked(&directory, |stored| memory.faulting_ahead(|| load::load(stored, memory, progress)))?;
         let released = file.release().inspect_err(
             |error| tracing::warn!(%error, "cannot write to the data file; reads will work"),
         );
@@ -239,7 +239,6 @@ impl Sweep {
         );
         let mut bytes = Vec::new();
         for row in primary.rows(rest) {
-            bytes.clear();
             primary.write_record(|column| row.cell(column), &mut bytes);
             log.put(&bytes);
             if log.bytes >= limit {

@@ -57,9 +57,10 @@ impl Column {
         let fixed = match self.ty {
             ColumnType::Int { bytes, unsigned, .. } => {
                 let number = self.integer(value)?;
-                self.in_range(
-                    int_range(bytes, unsigned).contains(&number).then_some(number as i64),
-                )?
+                // Unlike a double, a negative decimal does not round to an unsigned zero.
+                let negative = matches!(value, Value::Decimal(exact) if exact.is_negative());
+                let fits = int_range(bytes, unsigned).contains(&number) && !(unsigned && negative);
+                self.in_range(fits.then_some(number as i64))?
             }
             ColumnType::Decimal { precision, scale, unsigned } => {
                 let fits = |number: &Decimal| {
@@ -164,7 +165,7 @@ impl Column {
         let number = match value {
             Value::Text(text) | Value::Bytes(text) => Numeral::scan(text)
                 .filter(|numeral| numeral.rest.is_empty())
-                .ok_or_else(|| self.truncated())?
+                .ok_or_else(|| self.incorrect(ErrorKind::BadValue, "DOUBLE", value))?
                 .to_f64(),
             _ => value.to_f64(),
         };

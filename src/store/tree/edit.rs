@@ -102,8 +102,9 @@ impl Rewrite<'_> {
         out: &mut Vec<Node>,
     ) -> Result<()> {
         let (mut children, mut copied) = (Vec::with_capacity(branch.children.len() + 1), 0);
-        while let Some(first) = edits.first() {
-            let child_of = |edit: &Edit<'_>| branch.child_for(self.layout(), edit.key, true);
+        // The keys still bound the children if none is added or lost, and no key goes before them.
+let mut same_keys = branch.keys.page(self.layout().keys_only()).rank(edits[0].key, true) > 0;
+while let Some(first) = edits.first() { let child_of = |edit: &Edit<'_>| branch.child_for(self.layout(), edit.key, true);
             let child = child_of(first);
             // Galloping, since scattered edits seldom share a child.
             let mut reach = 1;
@@ -119,8 +120,8 @@ impl Rewrite<'_> {
             copied = child + 1;
             match &branch.children[child] {
                 Node::Leaf(leaf) => self.leaf(Some(leaf), own, branch.home, &mut children)?,
-                Node::Branch(inner) => self.branch(inner, own, &mut children)?,
-            }
+                Node::Branch(inner) => self.branch(inner, own, &mut children)?, }
+same_keys &= children.len() == copied;
         }
         children.extend_from_slice(&branch.children[copied..]);
 
@@ -131,9 +132,7 @@ impl Rewrite<'_> {
         {
             home = before.home;
             children.splice(..0, before.children.iter().cloned());
-            out.pop();
-        }
-        self.group(children, home, out)
+            out.pop(); } else if same_keys { out.push(Node::Branch(self.join(children.into(), home, Some(&branch.keys))?)); return Ok(()); } self.group(children, home, out)
     }
 
     /// Appends to `out` the leaves that replace `old`. A small one joins the leaf before it.
@@ -144,8 +143,8 @@ impl Rewrite<'_> {
         home: usize,
         out: &mut Vec<Node>,
     ) -> Result<()> {
-        let (layout, before);
-        layout = self.layout();
+        let layout = self.layout();
+        let before;
         let page = old.map(|leaf| leaf.page(layout));
         let (mut pieces, mut copied) = (Vec::with_capacity(edits.len() + 2), 0);
         for edit in edits {
@@ -206,7 +205,7 @@ impl Rewrite<'_> {
         let size = cut_size(children.len(), FANOUT, self.appending);
         let mut children = children.into_iter().peekable();
         while children.peek().is_some() {
-            out.push(Node::Branch(self.join(children.by_ref().take(size).collect(), home)?));
+            out.push(Node::Branch(self.join(children.by_ref().take(size).collect(), home, None)?));
             if let Some(Node::Leaf(_)) = children.peek() {
                 home = self.deal();
             }
@@ -214,25 +213,29 @@ impl Rewrite<'_> {
         Ok(())
     }
 
-    /// One branch over `children`, with its leaves moved to where it is.
-    fn join(&self, mut children: Box<[Node]>, home: usize) -> Result<Arc<Branch>> {
-        let Tree { memory, layout, replicated, .. } = self.tree;
-        let (mut key_bytes, mut key_ends) = (Vec::with_capacity(8 * children.len()), vec![0]);
-        for child in &mut children {
+    /// A key for each of `children`: the first under it, or a bound on that.
+    fn first_keys(&self, children: &[Node], home: usize) -> Result<Leaf> {
+        let (layout, mut bytes, mut ends) = (self.layout(), Vec::new(), vec![0]);
+        for child in children {
             match child {
-                Node::Leaf(leaf) => {
-                    leaf.place(memory, home, *replicated)?;
-                    leaf.page(layout).write_key(0, &mut key_bytes);
-                }
-                Node::Branch(branch) => {
-                    branch.keys.page(layout.keys_only()).write_key(0, &mut key_bytes)
-                }
+                Node::Leaf(leaf) => leaf.page(layout).write_key(0, &mut bytes),
+                Node::Branch(branch) => branch.keys.page(layout.keys_only()).write_key(0, &mut bytes),
             }
-            key_ends.push(key_bytes.len());
+            ends.push(bytes.len());
         }
-        let pieces: Vec<_> =
-            key_ends.windows(2).map(|ends| Piece::New(&key_bytes[ends[0]..ends[1]], &[])).collect();
-        let mut keys = build_leaf(memory, home, layout.keys_only(), &pieces)?;
+        let pieces: Vec<_> = ends.array_windows().map(|&[start, end]| Piece::New(&bytes[start..end], &[])).collect();
+        build_leaf(&self.tree.memory, home, layout.keys_only(), &pieces)
+    }
+
+    /// One branch over `children`, with its leaves moved to where it is.
+    fn join(&self, mut children: Box<[Node]>, home: usize, keys: Option<&Leaf>) -> Result<Arc<Branch>> {
+        let Tree { memory, replicated, .. } = self.tree;
+        for child in &mut children {
+            if let Node::Leaf(leaf) = child {
+                leaf.place(memory, home, *replicated)?;
+            }
+        }
+        let mut keys = keys.map_or_else(|| self.first_keys(&children, home), |keys| Ok(keys.clone()))?;
         keys.place(memory, home, *replicated)?;
         let running = |sum: &mut u64, child: &Node| {
             *sum += child.len();
@@ -249,6 +252,6 @@ impl Rewrite<'_> {
             Node::Branch(inner) => self.moved(inner).map(Node::Branch),
             Node::Leaf(_) => Ok(child.clone()),
         };
-        self.join(branch.children.iter().map(child).collect::<Result<_>>()?, branch.home)
+        self.join(branch.children.iter().map(child).collect::<Result<_>>()?, branch.home, Some(&branch.keys))
     }
 }

@@ -26,7 +26,7 @@ pub(super) enum Node {
 }
 
 pub(super) struct Branch {
-    /// The first key under each child.
+    /// For each child, a key above all those before it and above none under it.
     pub keys: Leaf,
     /// One or more, all leaves or all branches.
     pub children: Box<[Node]>,

@@ -233,6 +233,16 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// Starts to load all the arrays, if they are short. A lone lookup then waits for them once,
+    /// and not in turn for the ends of the heads, the key's head and its row's items.
+    #[inline]
+    pub fn prefetch_arrays(&self) {
+        let arrays = &self.bytes[..(self.len + 1) * self.layout.entry_bytes];
+        if arrays.len() <= 2048 {
+            prefetch(arrays);
+        }
+    }
+
     /// Starts to load an entry's items in the first few arrays.
     #[inline]
     pub fn prefetch_items(&self, at: usize) {

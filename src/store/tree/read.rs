@@ -57,7 +57,9 @@ impl Tree {
 
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<Row<'_>> {
-        row_in(self.descend(key, true)?.0, key)
+        let (page, _) = self.descend(key, true)?;
+        page.prefetch_arrays();
+        row_in(page, key)
     }
 
     /// Starts to load the leaf that holds `key`.

@@ -1,0 +1,211 @@
+//! What is on disk: restarts, crashes, damage, cleaning, and the format of earlier versions.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use numapool::store::*;
+use tempfile::{TempDir, tempdir};
+
+use crate::common::*;
+
+fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.file_name().unwrap().into(), fs::read(path).unwrap())).collect()
+}
+
+/// Taken from an open store, a copy is what a crash would leave.
+fn copy(directory: &Path) -> TempDir {
+    let copy = tempdir().unwrap();
+    files(directory)
+        .into_iter()
+        .for_each(|(name, bytes)| fs::write(copy.path().join(name), bytes).unwrap());
+    copy
+}
+
+#[test]
+fn every_acknowledged_change_survives_a_crash() {
+    let directory = tempdir().unwrap();
+    let store = open(directory.path()).unwrap();
+    let [kept, emptied, dropped] =
+        ["first", "emptied", "dropped"].map(|name| create(&store, items(name)));
+    [kept, emptied, dropped].into_iter().for_each(|id| fill(&store, id, 2000).unwrap());
+    let changes = |transaction: &mut Transaction| {
+        statement(transaction, kept, |writer| writer.delete(&[Value::Int(2000); 3]))?;
+        statement(transaction, dropped, |writer| writer.delete(&[Value::Int(1); 3]))?;
+        transaction.drop_table("app", "dropped")?;
+        transaction.truncate_table("app", "emptied")?;
+        transaction.create_index("app", "first", index(&[2, 1], true))?;
+        transaction.rename_table("app", "first", "app", "kept")
+    };
+    commit(&store, changes).unwrap();
+
+    let crashed = copy(directory.path());
+    let (before, after) = (store.read(), open(crashed.path()).unwrap().read());
+    let describe = |table: &Table| {
+        let lengths: Vec<_> = table.indexes().iter().map(Index::len).collect();
+        (table.def().clone(), table.auto_increment(), lengths)
+    };
+    assert!(before.tables("app").map(describe).eq(after.tables("app").map(describe)));
+    assert_eq!(dump(&before, "kept"), dump(&after, "kept"));
+    assert_eq!(after.table("app", "kept").unwrap().auto_increment(), 2001);
+}
+
+#[test]
+fn rewriting_rows_for_ever_does_not_grow_the_file_for_ever() {
+    let directory = tempdir().unwrap();
+    let store = open(directory.path()).unwrap();
+    let id = create(&store, items("t"));
+    fill(&store, id, 10_000).unwrap();
+    for round in 0..200 {
+        let filler = format!("{round:0180}");
+        let update = |writer: &mut TableWriter, id| {
+            let row = [Value::Int(id), Value::Int(round), text(&filler)];
+            writer.update(&row, &row).map(drop)
+        };
+        write(&store, id, |writer| (1..=1000).try_for_each(|id| update(writer, id * 7))).unwrap();
+        // Some of these crashes fall in the middle of a cleaning pass.
+        if round % 23 == 0 {
+            let crashed = copy(directory.path());
+            assert!(dump(&open(crashed.path()).unwrap().read(), "t") == dump(&store.read(), "t"));
+        }
+    }
+    let size = files(directory.path()).values().map(Vec::len).sum::<usize>();
+    assert!(size < 20 << 20, "2 MB of rows and 38 MB of changes take {size} bytes");
+}
+
+#[test]
+fn a_directory_serves_one_store_at_a_time() {
+    let directory = tempdir().unwrap();
+    let store = open(directory.path()).unwrap();
+    let id = create(&store, items("t"));
+    assert!(open(directory.path()).err().unwrap().to_string().contains("in use"));
+    store.close();
+    assert!(fill(&store, id, 1).unwrap_err().to_string().contains("closed"));
+    assert!(dump(&open(directory.path()).unwrap().read(), "t").is_empty());
+}
+
+#[test]
+fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
+    let directory = tempdir().unwrap();
+    let store = open(directory.path()).unwrap();
+    let id = create(&store, items("t"));
+    write(&store, id, |writer| writer.insert(&[Value::Null, Value::Int(1), text("a needle")]))
+        .unwrap();
+    (0..3).for_each(|_| fill(&store, id, 1000).unwrap());
+    let crashed = copy(directory.path());
+    drop(store);
+
+    type Spoil = fn(&mut Vec<u8>);
+    let flip_a_bit: Spoil = |bytes| {
+        while let Some(at) = bytes.windows(8).position(|window| window == b"a needle") {
+            bytes[at] ^= 1;
+        }
+    };
+    let cases: [(&str, Option<Spoil>, &str); 9] = [
+        ("format", Some(|bytes| *bytes = b"2\n".into()), "has format 2"),
+        ("format", Some(Vec::clear), "damaged"),
+        ("format", None, "damaged"),
+        ("tables.redb", None, "damaged"),
+        ("tables.redb", Some(Vec::clear), "damaged"),
+        ("tables.redb", Some(|bytes| bytes.truncate(200_000)), "damaged"),
+        ("tables.redb", Some(|bytes| bytes[..512].fill(0)), "damaged"),
+        ("tables.redb", Some(|bytes| bytes[4096..].fill(0xA5)), "damaged"),
+        ("tables.redb", Some(flip_a_bit), "damaged"),
+    ];
+    for source in [directory.path(), crashed.path()] {
+        for (number, (name, spoil, expected)) in cases.into_iter().enumerate() {
+            let spoiled = copy(source);
+            let (path, mut bytes) =
+                (spoiled.path().join(name), fs::read(source.join(name)).unwrap());
+            match spoil.map(|spoil| spoil(&mut bytes)) {
+                Some(()) => fs::write(path, bytes).unwrap(),
+                None => fs::remove_file(path).unwrap(),
+            }
+            let before = files(spoiled.path());
+            let error =
+                open(spoiled.path()).err().unwrap_or_else(|| panic!("case {number} opened"));
+            assert!(error.to_string().contains(expected), "case {number}: {error}");
+            assert!(files(spoiled.path()) == before, "case {number} changed the files");
+        }
+    }
+}
+
+/// Every type, with the text of a value that it holds.
+fn fixture_columns() -> Vec<(ColumnType, &'static str)> {
+    let (unsigned, collation) = (false, Collation::Latin1SwedishCi);
+    vec![
+        (INT, "-7"),
+        (ColumnType::Int { bytes: 8, unsigned: true, boolean: false }, "18446744073709551615"),
+        (ColumnType::Decimal { precision: 9, scale: 2, unsigned }, "-12.50"),
+        (
+            ColumnType::Decimal { precision: 40, scale: 1, unsigned },
+            "123456789012345678901234567890.5",
+        ),
+        (ColumnType::Float { unsigned }, "-1.5"),
+        (ColumnType::Double { unsigned }, "1e300"),
+        (ColumnType::Char { len: 5, collation }, "Åsa"),
+        (varchar(9), "naïve 😀"),
+        (ColumnType::Text { max_bytes: 255, collation: Collation::Binary }, "\0bytes"),
+        (ColumnType::Enum { labels: vec!["no".into(), "yes".into()], collation }, "yes"),
+        (ColumnType::Date, "2024-02-29"),
+        (ColumnType::Time { fsp: 1 }, "-100:00:00.5"),
+        (ColumnType::Year, "1999"),
+        (ColumnType::DateTime { fsp: 6 }, "9999-12-31 23:59:59.999999"),
+        (ColumnType::Timestamp { fsp: 0 }, "2001-02-03 04:05:06"),
+        (ColumnType::Json, r#"{"a": [1, null]}"#),
+    ]
+}
+
+fn fixture_def() -> TableDef {
+    let column = |(number, (ty, text)): (usize, (_, &str))| Column {
+        default: ColumnDefault::Literal(text.into()),
+        ..Column::new(format!("c{number}"), ty)
+    };
+    let def = table_def(
+        "all_types",
+        fixture_columns().into_iter().enumerate().map(column).collect(),
+        &[],
+    );
+    TableDef { indexes: vec![IndexDef { name: "i".into(), ..index(&[7, 0], true) }], ..def }
+}
+
+/// Run this once for each new format, and keep the directories of the old ones.
+#[test]
+#[ignore = "writes a fixture into the source tree"]
+fn write_the_fixture() {
+    let store = open(Path::new("tests/store/fixtures/new")).unwrap();
+    let row: Vec<_> = fixture_columns().iter().map(|(_, value)| text(value)).collect();
+    let id = create(&store, fixture_def());
+    write(&store, id, |writer| writer.insert(&row).and(writer.insert(&[Value::Null; 16]))).unwrap();
+    let id = create(&store, items("items"));
+    fill(&store, id, 3).unwrap();
+    let row = [Value::Int(1), Value::Int(10), text("updated")];
+    write(&store, id, |writer| {
+        writer
+            .update(&row, &row)
+            .and((2..=3).try_for_each(|id| writer.delete(&[Value::Int(id); 3])))
+    })
+    .unwrap();
+}
+
+#[test]
+fn the_directories_of_all_formats_open() {
+    let fixtures: Vec<_> = fs::read_dir("tests/store/fixtures").unwrap().collect();
+    assert!(!fixtures.is_empty());
+    for fixture in fixtures {
+        let directory = copy(&fixture.unwrap().path());
+        let store = open(directory.path()).unwrap();
+        let (snapshot, values) =
+            (store.read(), fixture_columns().into_iter().map(|(_, value)| value));
+        assert_eq!(**snapshot.table("app", "all_types").unwrap().def(), fixture_def());
+        assert_eq!(
+            dump(&snapshot, "all_types"),
+            [values.collect::<Vec<_>>().join("|"), ["NULL"; 16].join("|")]
+        );
+        let id = snapshot.table("app", "items").unwrap().id();
+        write(&store, id, |writer| writer.insert(&[Value::Null, Value::Int(0), Value::Null]))
+            .unwrap();
+        assert_eq!(dump(&store.read(), "items"), ["1|10|updated", "4|0|NULL"]);
+    }
+}
