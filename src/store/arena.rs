@@ -83,36 +83,44 @@ impl Arena {
         self.used.load(Ordering::Relaxed)
     }
 
-    fn space(&self) -> MutexGuard<'_, Space> { self.space.lock().unwrap_or_else(PoisonError::into_inner) }
+    fn space(&self) -> MutexGuard<'_, Space> {
+        self.space.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 
-/// Adds a chunk whose pages are already there, if an arena in use has none spare. Returns
-/// whether it did.
-pub fn fault_ahead(&self) -> bool {
-    let space = self.space();
-    let len = space.next_chunk_len(HUGE_PAGE);
-    if space.chunks.last_key_value().is_none_or(|(&last, _)| space.is_free(last)) { return false; }
-    drop(space);
-    let Ok(mut chunk) = NodeBuffer::new(len, self.memory) else { return false };
-    chunk.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-    self.space().add_chunk(chunk);
-    true
-}
+    /// Adds a chunk whose pages are already there, if an arena in use has none spare. Returns
+    /// whether it did.
+    pub fn fault_ahead(&self) -> bool {
+        let space = self.space();
+        let len = space.next_chunk_len(HUGE_PAGE);
+        if space.chunks.last_key_value().is_none_or(|(&last, _)| space.is_free(last)) {
+            return false;
+        }
+        drop(space);
+        let Ok(mut chunk) = NodeBuffer::new(len, self.memory) else { return false };
+        chunk.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+        self.space().add_chunk(chunk);
+        true
+    }
 
-/// Gives back the chunks that hold no block.
-pub fn trim(&self) {
-    let mut space = self.space();
-    let spare: Vec<u64> = space.chunks.keys().copied().filter(|&number| space.is_free(number)).collect();
-    spare.into_iter().for_each(|number| space.remove_chunk(number));
-}
+    /// Gives back the chunks that hold no block.
+    pub fn trim(&self) {
+        let mut space = self.space();
+        let spare: Vec<u64> =
+            space.chunks.keys().copied().filter(|&number| space.is_free(number)).collect();
+        spare.into_iter().for_each(|number| space.remove_chunk(number));
+    }
 
-/// Makes a block of `len` bytes, aligned to a cache line. `fill` finds old contents in it.
+    /// Makes a block of `len` bytes, aligned to a cache line. `fill` finds old contents in it.
     pub fn build(self: &Arc<Self>, len: usize, fill: impl FnOnce(&mut [u8])) -> io::Result<Block> {
         u32::try_from(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
         let size = (LINE + len).next_multiple_of(GRANULE);
         let mut space = self.space();
         let place = match space.free_by_size.range((size, (0, 0))..).next() {
             Some(&(_, place)) => place,
-            None => { let len = space.next_chunk_len(size); space.add_chunk(NodeBuffer::new(len, self.memory)?) }
+            None => {
+                let len = space.next_chunk_len(size);
+                space.add_chunk(NodeBuffer::new(len, self.memory)?)
+            }
         };
         let found = space.remove_free(place);
         space.add_free((place.0, place.1 + size), found - size);
@@ -146,7 +154,9 @@ pub fn trim(&self) {
         // An empty chunk stays if it is all the room there is, or each commit would map it again.
         let room_elsewhere = space.mapped.saturating_sub(used + size) >= HUGE_PAGE / 2;
         space.add_free((chunk, offset), size);
-if space.is_free(chunk) && (room_elsewhere || size > HUGE_PAGE) { space.remove_chunk(chunk); }
+        if space.is_free(chunk) && (room_elsewhere || size > HUGE_PAGE) {
+            space.remove_chunk(chunk);
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -54,24 +54,24 @@ impl Memory {
     }
 
     /// Runs `fill` while another thread takes the page faults, which are much of a load's time.
-pub fn faulting_ahead<T>(&self, fill: impl FnOnce() -> T) -> T {
-    let arenas = || self.nodes.iter().map(|(_, arena)| arena);
-    let filled = thread::scope(|scope| {
-        let (_running, stopped) = mpsc::channel::<()>();
-        scope.spawn(move || {
-            let mut pause = Duration::ZERO;
-            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let added = arenas().filter(|arena| arena.fault_ahead()).count();
-                pause = Duration::from_millis((added == 0).into());
-            }
+    pub fn faulting_ahead<T>(&self, fill: impl FnOnce() -> T) -> T {
+        let arenas = || self.nodes.iter().map(|(_, arena)| arena);
+        let filled = thread::scope(|scope| {
+            let (_running, stopped) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                let mut pause = Duration::ZERO;
+                while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                    let added = arenas().filter(|arena| arena.fault_ahead()).count();
+                    pause = Duration::from_millis((added == 0).into());
+                }
+            });
+            fill()
         });
-        fill()
-    });
-    arenas().for_each(|arena| arena.trim());
-    filled
-}
+        arenas().for_each(|arena| arena.trim());
+        filled
+    }
 
-/// Whether a table belongs on every node. One that was dealt out must first shrink to half the
+    /// Whether a table belongs on every node. One that was dealt out must first shrink to half the
     /// threshold, so that a table near it does not move at each commit.
     pub fn replicates(&self, database: &str, table: &str, bytes: u64, replicated: bool) -> bool {
         let bytes = if replicated { bytes } else { bytes * 2 };

@@ -99,8 +99,9 @@ impl Disk {
         progress: &dyn Fn(u64, u64),
     ) -> Result<(Self, Snapshot)> {
         let directory = Directory::open(path)?;
-        let (database, file, loaded) =
-            open_checked(&directory, |stored| memory.faulting_ahead(|| load::load(stored, memory, progress)))?;
+        let (database, file, loaded) = open_checked(&directory, |stored| {
+            memory.faulting_ahead(|| load::load(stored, memory, progress))
+        })?;
         let released = file.release().inspect_err(
             |error| tracing::warn!(%error, "cannot write to the data file; reads will work"),
         );

@@ -103,8 +103,10 @@ impl Rewrite<'_> {
     ) -> Result<()> {
         let (mut children, mut copied) = (Vec::with_capacity(branch.children.len() + 1), 0);
         // The keys still bound the children if none is added or lost, and no key goes before them.
-let mut same_keys = branch.keys.page(self.layout().keys_only()).rank(edits[0].key, true) > 0;
-while let Some(first) = edits.first() { let child_of = |edit: &Edit<'_>| branch.child_for(self.layout(), edit.key, true);
+        let mut same_keys =
+            branch.keys.page(self.layout().keys_only()).rank(edits[0].key, true) > 0;
+        while let Some(first) = edits.first() {
+            let child_of = |edit: &Edit<'_>| branch.child_for(self.layout(), edit.key, true);
             let child = child_of(first);
             // Galloping, since scattered edits seldom share a child.
             let mut reach = 1;
@@ -120,8 +122,9 @@ while let Some(first) = edits.first() { let child_of = |edit: &Edit<'_>| branch.
             copied = child + 1;
             match &branch.children[child] {
                 Node::Leaf(leaf) => self.leaf(Some(leaf), own, branch.home, &mut children)?,
-                Node::Branch(inner) => self.branch(inner, own, &mut children)?, }
-same_keys &= children.len() == copied;
+                Node::Branch(inner) => self.branch(inner, own, &mut children)?,
+            }
+            same_keys &= children.len() == copied;
         }
         children.extend_from_slice(&branch.children[copied..]);
 
@@ -132,7 +135,12 @@ same_keys &= children.len() == copied;
         {
             home = before.home;
             children.splice(..0, before.children.iter().cloned());
-            out.pop(); } else if same_keys { out.push(Node::Branch(self.join(children.into(), home, Some(&branch.keys))?)); return Ok(()); } self.group(children, home, out)
+            out.pop();
+        } else if same_keys {
+            out.push(Node::Branch(self.join(children.into(), home, Some(&branch.keys))?));
+            return Ok(());
+        }
+        self.group(children, home, out)
     }
 
     /// Appends to `out` the leaves that replace `old`. A small one joins the leaf before it.
@@ -205,7 +213,11 @@ same_keys &= children.len() == copied;
         let size = cut_size(children.len(), FANOUT, self.appending);
         let mut children = children.into_iter().peekable();
         while children.peek().is_some() {
-            out.push(Node::Branch(self.join(children.by_ref().take(size).collect(), home, None)?));
+            out.push(Node::Branch(self.join(
+                children.by_ref().take(size).collect(),
+                home,
+                None,
+            )?));
             if let Some(Node::Leaf(_)) = children.peek() {
                 home = self.deal();
             }
@@ -219,23 +231,32 @@ same_keys &= children.len() == copied;
         for child in children {
             match child {
                 Node::Leaf(leaf) => leaf.page(layout).write_key(0, &mut bytes),
-                Node::Branch(branch) => branch.keys.page(layout.keys_only()).write_key(0, &mut bytes),
+                Node::Branch(branch) => {
+                    branch.keys.page(layout.keys_only()).write_key(0, &mut bytes)
+                }
             }
             ends.push(bytes.len());
         }
-        let pieces: Vec<_> = ends.array_windows().map(|&[start, end]| Piece::New(&bytes[start..end], &[])).collect();
+        let pieces: Vec<_> =
+            ends.array_windows().map(|&[start, end]| Piece::New(&bytes[start..end], &[])).collect();
         build_leaf(&self.tree.memory, home, layout.keys_only(), &pieces)
     }
 
     /// One branch over `children`, with its leaves moved to where it is.
-    fn join(&self, mut children: Box<[Node]>, home: usize, keys: Option<&Leaf>) -> Result<Arc<Branch>> {
+    fn join(
+        &self,
+        mut children: Box<[Node]>,
+        home: usize,
+        keys: Option<&Leaf>,
+    ) -> Result<Arc<Branch>> {
         let Tree { memory, replicated, .. } = self.tree;
         for child in &mut children {
             if let Node::Leaf(leaf) = child {
                 leaf.place(memory, home, *replicated)?;
             }
         }
-        let mut keys = keys.map_or_else(|| self.first_keys(&children, home), |keys| Ok(keys.clone()))?;
+        let mut keys =
+            keys.map_or_else(|| self.first_keys(&children, home), |keys| Ok(keys.clone()))?;
         keys.place(memory, home, *replicated)?;
         let running = |sum: &mut u64, child: &Node| {
             *sum += child.len();
@@ -252,6 +273,10 @@ same_keys &= children.len() == copied;
             Node::Branch(inner) => self.moved(inner).map(Node::Branch),
             Node::Leaf(_) => Ok(child.clone()),
         };
-        self.join(branch.children.iter().map(child).collect::<Result<_>>()?, branch.home, Some(&branch.keys))
+        self.join(
+            branch.children.iter().map(child).collect::<Result<_>>()?,
+            branch.home,
+            Some(&branch.keys),
+        )
     }
 }
