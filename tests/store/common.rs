@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-pub use futures_executor::block_on;
+pub use numapool::block_on;
 use numapool::store::*;
 use numapool::topology::{Plan, Topology, TopologyFile};
 

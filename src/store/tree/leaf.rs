@@ -36,7 +36,7 @@ impl Leaf {
         match &self.blocks {
             Blocks::One { block, .. } => block,
             Blocks::Everywhere(copies) => {
-                let here = None;
+                let here = crate::current_node();
                 &copies.iter().find(|(node, _)| Some(*node) == here).unwrap_or(&copies[0]).1
             }
         }
