@@ -38,9 +38,7 @@ fn change_at(bytes: &[u8], offset: u64) -> (&[u8], &[u8]) {
 }
 
 impl Pending {
-    pub fn bytes(&self) -> usize {
-        self.bytes.len()
-    }
+    pub fn bytes(&self) -> u64 { (self.bytes.len() + size_of_val(&*self.changes)) as u64 }
 
     pub fn is_scattered(&self) -> bool {
         self.scattered
@@ -96,7 +94,7 @@ impl Pending {
             .map(|[_, later]| at(later[1]).1)
     }
 
-    /// Moves the changes into `index`. Each time that it has grown, `check_room` may stop the rest.
+    /// Moves the changes into `index`. `check_room` may stop them midway, unless they only remove.
     pub fn apply(&mut self, index: &mut Index, check_room: impl Fn() -> Result<()>) -> Result<()> {
         self.sort();
         let (width, bytes) = (index.columns().len(), &*self.bytes);
@@ -120,11 +118,9 @@ impl Pending {
                 key,
                 cells: if record.is_empty() { None } else { rows.next() },
             };
-            let before = index.tree.bytes();
+            
             index.tree.apply(&changes.iter().map(edit).collect::<Vec<_>>())?;
-            if index.tree.bytes() > before && !cells.is_empty() {
-                check_room()?;
-            }
+            check_room().or_else(|error| if cells.is_empty() { Ok(()) } else { Err(error) })?;
         }
         self.bytes.clear();
         self.changes.clear();

@@ -137,6 +137,7 @@ impl Table {
                 index.write_key(|column| row.cell(column), &mut key);
                 index.write_record(|column| row.cell(column), &mut record);
                 entries.push(&key, &record);
+memory.ensure_room(entries.bytes())?;
             }
 
             if def.unique
@@ -148,7 +149,8 @@ impl Table {
                 let row = primary.get(&key).expect("the entry came from a row");
                 return Err(self.duplicate(&index, |column| row.cell(column)));
             }
-            entries.apply(&mut index, || memory.ensure_room(0))?;
+            let sorted_bytes = entries.bytes();
+entries.apply(&mut index, || memory.ensure_room(sorted_bytes))?;
             self.indexes.push(index);
         }
         self.place()

@@ -38,7 +38,7 @@ pub struct TableWriter {
 /// Whether `bytes` of pending changes are worth applying. Scattered ones may rewrite every leaf,
 /// so they wait until they are a fair share of the table.
 pub(super) fn worth_applying(table: &Table, pending: &[Pending]) -> bool {
-    let bytes = pending[0].bytes() as u64;
+    let bytes = pending.iter().map(Pending::bytes).sum::<u64>();
     bytes >= 512 << 10 && (!pending.iter().any(Pending::is_scattered) || bytes >= table.bytes() / 8)
 }
 
@@ -247,7 +247,8 @@ impl TableWriter {
     }
 
     fn apply(&mut self) -> Result<()> {
-        let (memory, outside) = (self.table.memory().clone(), self.held + self.log.bytes);
+        let memory = self.table.memory().clone();
+let outside = self.held + self.log.bytes + self.pending.iter().map(Pending::bytes).sum::<u64>();
         let mut both = self.pending.iter_mut().zip(&mut self.table.indexes);
         let applied = both
             .try_for_each(|(pending, index)| pending.apply(index, || memory.ensure_room(outside)));

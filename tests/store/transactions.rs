@@ -86,6 +86,9 @@ fn the_memory_limit_fails_a_write_and_leaves_reads_and_deletes_working() {
     let used = store.memory_used();
     store.set_memory_limit(Some(used / 2));
     assert_eq!(fill(&store, id, 5000).unwrap_err().kind(), ErrorKind::OutOfMemory);
+    let build =
+        |transaction: &mut Transaction| transaction.create_index("app", "t", index(&[2], false));
+    assert_eq!(commit(&store, build).unwrap_err().kind(), ErrorKind::OutOfMemory);
     assert_eq!((store.memory_used(), dump(&store.read(), "t").len()), (used, 5000));
     write(&store, id, |writer| (1..4900).try_for_each(|id| writer.delete(&[Value::Int(id); 3])))
         .unwrap();
@@ -103,7 +106,7 @@ fn an_idle_snapshot_expires_only_when_its_memory_is_needed() {
     fill(&store, id, 100).unwrap();
     assert_eq!(dump(&pinned.read().unwrap(), "t").len(), 20_000);
 
-    fill(&store, id, 10_000).unwrap();
+    (0..8).for_each(|_| fill(&store, id, 2000).unwrap());
     assert_eq!(pinned.read().err().unwrap().kind(), ErrorKind::SnapshotExpired);
 }
 

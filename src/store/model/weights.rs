@@ -63,7 +63,7 @@ impl WeightTable {
 
     /// A character outside the character set weighs more than any inside it.
     pub fn weigh(&'static self, character: char) -> CharWeights {
-        self.get(character).unwrap_or(CharWeights { leading: &[0xFF], last: Some(0xFF) })
+        self.get(character).unwrap_or(CharWeights { leading: &[], last: Some(u16::MAX) })
     }
 }
 
