@@ -8,6 +8,8 @@ mod class;
 mod clock;
 mod driver;
 mod group;
+#[cfg(all(test, numapool_loom))]
+mod models;
 mod node_box;
 mod policy;
 mod queue;

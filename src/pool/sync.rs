@@ -11,7 +11,7 @@ pub(super) use provider::sync::MutexGuard;
 pub(super) use provider::sync::atomic::{
     AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
 };
-pub(super) use provider::thread;
+pub(super) use provider::{alloc, thread};
 
 #[cfg(numapool_loom)]
 pub(super) use loom::cell::UnsafeCell;

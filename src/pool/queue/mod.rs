@@ -10,6 +10,4 @@ pub(super) use local::{LocalOwner, LocalQueue};
 pub(super) use node::NodeQueue;
 pub(super) use registry::Registry;
 pub(super) use ring::MAX_BATCH;
-#[cfg(all(test, numapool_loom))]
-pub(super) use ring::Ring;
 pub(super) use sweep::{Found, Sweep, Visitors};

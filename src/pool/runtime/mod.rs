@@ -4,7 +4,7 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `seat`, `alarm`, `threads`, `blocking`, `shared` | State that threads share |
+//! | `seat`, `threads`, `blocking`, `shared` | State that threads share |
 //! | `notify`, `review`, `pins`, `ending`, `admit`, `collect` | What any thread does with that state |
 //! | `worker`, `context`, `schedule` | A worker's own state, and how a task gets into a queue |
 //! | `run`, `steal`, `upkeep`, `search`, `inline`, `preempt`, `work_loop` | What a worker does |
@@ -12,7 +12,6 @@
 //! | `socket` | Which worker watches a socket |
 
 pub(super) mod admit;
-mod alarm;
 pub(super) mod blocking;
 mod collect;
 pub(super) mod context;

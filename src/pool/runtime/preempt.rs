@@ -84,7 +84,7 @@ impl Worker<'_> {
         self.level.set(running);
         self.countdown.set(0);
         self.look_around(now);
-        self.make_way(running, length, now)
+        !self.heed_summons() || self.make_way(running, length, now)
     }
 
     /// The waiting task is claimed first, so one arrival makes one worker yield.

@@ -10,7 +10,6 @@ use std::thread::JoinHandle;
 
 use crossbeam_utils::CachePadded;
 
-use super::alarm::Alarm;
 use super::blocking::Blocking;
 use super::seat::{Seat, SeatRef};
 use super::threads::ThreadOptions;
@@ -18,7 +17,7 @@ use crate::pool::clock::Nanos;
 use crate::pool::node_box::NodeBox;
 use crate::pool::policy::imbalance::{Reach, Tracker};
 use crate::pool::queue::{NodeQueue, Registry, Visitors};
-use crate::pool::sleep::Idle;
+use crate::pool::sleep::{Alarm, Idle};
 use crate::pool::stats::{Census, Counter};
 use crate::pool::sync::Mutex;
 use crate::topology::{NodeId, NodePlan, Plan};

@@ -1,9 +1,10 @@
 //! What a worker does between two windows of polls: accounts, sockets, timers, and the choice of
 //! what runs next.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::seat::Phase;
+use super::shared::Stage;
 use super::worker::Worker;
 use crate::pool::class::Level;
 use crate::pool::clock::{self, Nanos};
@@ -28,6 +29,26 @@ impl Worker<'_> {
         let (polls, elapsed) = self.book_window(now);
         self.pace.set(self.pace.get().after(polls, elapsed));
         now
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.index < self.domain.workers() && !self.shared.has_reached(Stage::Stopping)
+    }
+
+    /// Takes in new settings, if the worker has been summoned. Says whether it is to carry on.
+    #[inline]
+    pub fn heed_summons(&self) -> bool {
+        let attention = &self.seat.status.attention;
+        if !(attention.load(Relaxed) && attention.swap(false, Acquire)) {
+            return true;
+        }
+        self.reload_plan();
+        let wanted = self.is_wanted();
+        if !wanted {
+            // The caller may be in the midst of a poll, and the loop must hear of it too.
+            attention.store(true, Relaxed);
+        }
+        wanted
     }
 
     /// Sockets leave a worker that has more than its share.

@@ -1,10 +1,9 @@
 //! A worker's life.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::work_as;
 use super::seat::Phase;
-use super::shared::Stage;
 use super::worker::Worker;
 use crate::pool::clock;
 use crate::pool::task::recycle;
@@ -32,11 +31,8 @@ impl Worker<'_> {
         let attention = &self.seat.status.attention;
         loop {
             let now = self.close_window();
-            if attention.load(Relaxed) && attention.swap(false, Acquire) {
-                if !self.is_wanted() {
-                    return;
-                }
-                self.reload_plan();
+            if !self.heed_summons() {
+                return;
             }
             self.look_around(now);
             if !self.open_window(now) {
@@ -51,10 +47,6 @@ impl Worker<'_> {
                 }
             }
         }
-    }
-
-    pub fn is_wanted(&self) -> bool {
-        self.index < self.domain.workers() && !self.shared.has_reached(Stage::Stopping)
     }
 
     fn hand_over(&self) {

@@ -7,8 +7,10 @@
 //! A producer wakes nobody while some worker is searching. The last searcher to stop therefore
 //! reads the queues in the same way, and wakes a successor if there is more to do.
 
+mod alarm;
 mod idle;
 mod parker;
 
+pub(super) use alarm::Alarm;
 pub(super) use idle::Idle;
 pub(super) use parker::{Bed, Parker};

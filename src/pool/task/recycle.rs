@@ -5,7 +5,7 @@
 //! with a depot for its node. Every cell comes from the global allocator, and can go back to it.
 #![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
+use std::alloc::{Layout, handle_alloc_error};
 use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,6 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crossbeam_utils::CachePadded;
 
+use crate::pool::sync::alloc;
 use crate::topology::NodeId;
 
 const ALIGN: usize = 64;
@@ -109,8 +110,7 @@ pub(super) fn allocate(layout: Layout, class: Option<usize>) -> NonNull<u8> {
 
 fn allocate_new(layout: Layout) -> NonNull<u8> {
     // SAFETY: every task has a header, so the size is not zero.
-    NonNull::new(unsafe { alloc::alloc(layout) })
-        .unwrap_or_else(|| alloc::handle_alloc_error(layout))
+    NonNull::new(unsafe { alloc::alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout))
 }
 
 /// The new cells go under the thread's own, which have been fetched already.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use crate::pool::sleep::Parker;
+use super::parker::Parker;
 use crate::pool::sync::{AtomicU8, fence};
 
 #[derive(Default)]
