@@ -58,7 +58,8 @@ fn burst(pool: &Pool) -> String {
         }
         taken.wait();
         thread::sleep(Duration::from_millis(1));
-        let tasks: Vec<_> = (0..100).map(|_| pool.spawn_on(FIRST, async { numapool::current_node() })).collect();
+        let tasks: Vec<_> =
+            (0..100).map(|_| pool.spawn_on(FIRST, async { numapool::current_node() })).collect();
         drop(release);
         let nodes: Vec<_> = tasks.into_iter().map(|task| pool.block_on(task).unwrap()).collect();
         rest.wait();
@@ -96,7 +97,8 @@ fn after_skew(pool: &Pool, after: [f64; 2]) -> (Vec<Run>, Instant) {
 
 fn ends(pool: &Pool) -> String {
     let (runs, change) = after_skew(pool, [0.6, 0.6]);
-    let last = moved_from(&runs, FIRST).max().map(|last| millis(last.saturating_duration_since(change)));
+    let last =
+        moved_from(&runs, FIRST).max().map(|last| millis(last.saturating_duration_since(change)));
     last.map_or("no steal".into(), |ms| format!("{ms:.0} ms"))
 }
 
@@ -105,20 +107,26 @@ fn flips(pool: &Pool) -> String {
     let Some(first) = moved_from(&runs, NodeId(1)).filter(|&at| at > change).min() else {
         return "no steal".into();
     };
-    format!("{:.0} ms; {}", millis(first - change), moved_from(&runs, FIRST).filter(|&at| at > first).count())
+    format!(
+        "{:.0} ms; {}",
+        millis(first - change),
+        moved_from(&runs, FIRST).filter(|&at| at > first).count()
+    )
 }
 
 fn nearest(pool: &Pool) -> String {
     let mut driver = Driver::new(pool, SERVICE);
     driver.arrivals(&[1.15, 0.3, 0.3, 0.3], Duration::from_secs(2));
-    let moved: Vec<_> = driver.finish().into_iter().filter(|run| run.home == FIRST && run.node != FIRST).collect();
+    let moved: Vec<_> =
+        driver.finish().into_iter().filter(|run| run.home == FIRST && run.node != FIRST).collect();
     format!("{} of {}", moved.iter().filter(|run| run.node == NodeId(1)).count(), moved.len())
 }
 
 fn blocked(pool: &Pool) -> String {
     let workers = pool.plan().nodes[0].workers.len();
     let rescue = |_| {
-        let (mut blockers, mut driver) = (Driver::new(pool, 50 * SERVICE), Driver::new(pool, SERVICE));
+        let (mut blockers, mut driver) =
+            (Driver::new(pool, 50 * SERVICE), Driver::new(pool, SERVICE));
         (0..workers).for_each(|_| blockers.submit_as(pool.task().strict(FIRST), FIRST));
         thread::sleep(15 * SERVICE);
         let sent = Instant::now();

@@ -14,7 +14,8 @@ const BATCH: usize = 32;
 /// Enough for the workers of every peer.
 const THREADS: usize = 4096;
 
-static COUNTS: [CachePadded<AtomicUsize>; THREADS] = [const { CachePadded::new(AtomicUsize::new(0)) }; THREADS];
+static COUNTS: [CachePadded<AtomicUsize>; THREADS] =
+    [const { CachePadded::new(AtomicUsize::new(0)) }; THREADS];
 static THREADS_SEEN: AtomicUsize = AtomicUsize::new(0);
 static EXPECTED: AtomicUsize = AtomicUsize::new(0);
 /// The tasks in whole batches. When few are missing, every task adds up the counts.
@@ -46,7 +47,8 @@ pub fn tick() {
     let count = own.load(Relaxed) + 1;
     own.store(count, Relaxed);
     if count.is_multiple_of(BATCH)
-        && REPORTED.fetch_add(BATCH, Relaxed) + BATCH * (WORKERS.load(Relaxed) + 1) >= EXPECTED.load(Relaxed)
+        && REPORTED.fetch_add(BATCH, Relaxed) + BATCH * (WORKERS.load(Relaxed) + 1)
+            >= EXPECTED.load(Relaxed)
     {
         NEARLY_DONE.store(true, Relaxed);
     }

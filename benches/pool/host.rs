@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use numapool::topology::pin;
+
 /// The CPU time of the whole process.
 pub fn cpu_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -31,10 +33,11 @@ pub fn paced(count: u32, interval: Duration, mut tick: impl FnMut() + Send) {
 /// The nanoseconds that a cache line takes from the first CPU to the last and back.
 pub fn cache_line_round_trip() -> f64 {
     const TRIPS: u32 = 1000;
-    let (cpus, turn) = (core_affinity::get_core_ids().unwrap(), AtomicU32::new(0));
+    let cpus: Vec<_> = pin::mask_of(pin::current_tid()).unwrap().iter().collect();
+    let turn = AtomicU32::new(0);
     assert!(cpus.len() > 1, "the benchmark needs two CPUs");
     let play = |side: u32| {
-        core_affinity::set_for_current(cpus[side as usize * (cpus.len() - 1)]);
+        pin::pin_current(&[cpus[side as usize * (cpus.len() - 1)]].into_iter().collect()).unwrap();
         let mut began = Instant::now();
         for trip in 0..TRIPS + 2 {
             while turn.load(Acquire) != 2 * trip + side {}

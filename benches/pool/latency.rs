@@ -42,10 +42,14 @@ pub fn trickle(pool: impl Spawner) -> f64 {
 /// All the pools that the benchmark has started are there, with nothing to do.
 pub fn idle() {
     let switches = || {
-        let threads = std::fs::read_dir("/proc/self/task").unwrap().map(|entry| entry.unwrap().path());
-        let read = |thread: &std::path::Path, file| std::fs::read_to_string(thread.join(file)).unwrap();
+        let threads =
+            std::fs::read_dir("/proc/self/task").unwrap().map(|entry| entry.unwrap().path());
+        let read =
+            |thread: &std::path::Path, file| std::fs::read_to_string(thread.join(file)).unwrap();
         let ours = threads.filter(|thread| read(thread, "comm").starts_with("np-"));
-        let field = |line: String, index| line.split_whitespace().nth(index).unwrap().parse::<u64>().unwrap();
+        let field = |line: String, index| {
+            line.split_whitespace().nth(index).unwrap().parse::<u64>().unwrap()
+        };
         ours.map(|thread| [0, 2].map(|index| field(read(&thread, "schedstat"), index)))
             .fold([0, 0], |sum, one| [sum[0] + one[0], sum[1] + one[1]])
     };
@@ -53,7 +57,11 @@ pub fn idle() {
     let before = switches();
     thread::sleep(Duration::from_secs(3));
     let after = switches();
-    println!("\nIdle for 3 s, numapool ran for {} ns and woke {} times.", after[0] - before[0], after[1] - before[1]);
+    println!(
+        "\nIdle for 3 s, numapool ran for {} ns and woke {} times.",
+        after[0] - before[0],
+        after[1] - before[1]
+    );
 }
 
 static DATA: LazyLock<Vec<u64>> = LazyLock::new(|| (0..1 << 14).collect());
@@ -70,7 +78,11 @@ static STEP: LazyLock<usize> = LazyLock::new(|| {
 
 #[inline(never)]
 fn work(values: usize) {
-    black_box(black_box(&DATA[..values]).iter().fold(0u64, |hash, &value| (hash ^ value).wrapping_mul(31)));
+    black_box(
+        black_box(&DATA[..values])
+            .iter()
+            .fold(0u64, |hash, &value| (hash ^ value).wrapping_mul(31)),
+    );
 }
 
 #[derive(Default)]
@@ -98,7 +110,9 @@ fn under_scans<F: Job>(pool: impl Spawner, slice: u64, pause: fn() -> F) -> [f64
     let (began, before) = (Instant::now(), steps());
     paced(POINTS, Duration::from_micros(50), || {
         let (report, sent) = (report.clone(), Instant::now());
-        pool.spawn(async move { (work(2 * step), report.send(sent.elapsed().as_secs_f64() * 1e6)) });
+        pool.spawn(
+            async move { (work(2 * step), report.send(sent.elapsed().as_secs_f64() * 1e6)) },
+        );
     });
     let throughput = 1000.0 / each(began, (steps() - before) as usize);
     scans.stop.store(true, Relaxed);
@@ -110,15 +124,31 @@ fn under_scans<F: Job>(pool: impl Spawner, slice: u64, pause: fn() -> F) -> [f64
 pub fn points_under_scans(ours: Numapool, tokio: Tokio) {
     let names = ["numapool", "tokio, 1 ms slices", "tokio, 50 us slices", "tokio, 5 us slices"];
     let round = |_| {
-        let [slow, medium, fast] = [1000, 50, 5].map(|slice| under_scans(tokio, slice, tokio::task::yield_now));
+        let [slow, medium, fast] =
+            [1000, 50, 5].map(|slice| under_scans(tokio, slice, tokio::task::yield_now));
         [under_scans(ours, 1, numapool::yield_if_needed), slow, medium, fast]
     };
     let rounds: Vec<_> = (0..7).map(round).collect();
-    let figure = |pool: usize, figure: usize| median(rounds.iter().map(|round| round[pool][figure]));
-    let heads = ["Points under scans", "p50 us", "p99 us", "p99 / numapool's", "numapool's share of its scan rate"];
+    let figure =
+        |pool: usize, figure: usize| median(rounds.iter().map(|round| round[pool][figure]));
+    let heads = [
+        "Points under scans",
+        "p50 us",
+        "p99 us",
+        "p99 / numapool's",
+        "numapool's share of its scan rate",
+    ];
     let mut table = Table::new("latency", &heads);
     for (pool, name) in names.into_iter().enumerate() {
-        let figures = [figure(pool, 0), figure(pool, 1), figure(pool, 1) / figure(0, 1)].map(|x| format!("{x:.1}"));
-        table.row(&[&[name.into()], &figures[..], &[format!("{:.1}%", 100.0 * figure(0, 2) / figure(pool, 2))]].concat());
+        let figures = [figure(pool, 0), figure(pool, 1), figure(pool, 1) / figure(0, 1)]
+            .map(|x| format!("{x:.1}"));
+        table.row(
+            &[
+                &[name.into()],
+                &figures[..],
+                &[format!("{:.1}%", 100.0 * figure(0, 2) / figure(pool, 2))],
+            ]
+            .concat(),
+        );
     }
 }

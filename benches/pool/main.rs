@@ -49,21 +49,40 @@ fn compare(table: &mut Table, workload: &str, samplers: [Sampler; 4]) {
             rounds[usize::from(far)].push(samples);
         }
     }
-    for (mode, rounds) in ["near", "far"].into_iter().zip(rounds).filter(|(_, rounds)| rounds.len() > 2) {
-        let medians: [f64; 4] = std::array::from_fn(|peer| median(rounds.iter().map(|round| round[peer])));
+    for (mode, rounds) in
+        ["near", "far"].into_iter().zip(rounds).filter(|(_, rounds)| rounds.len() > 2)
+    {
+        let medians: [f64; 4] =
+            std::array::from_fn(|peer| median(rounds.iter().map(|round| round[peer])));
         let best_peer = medians[1..].iter().copied().fold(f64::NAN, f64::min);
         let times = medians.map(|ns| if ns.is_nan() { String::new() } else { format!("{ns:.1}") });
         let ratios = [medians[1], best_peer].map(|peer| format!("{:.1}", peer / medians[0]));
-        table.row(&[&[workload.into(), mode.into(), rounds.len().to_string()], &times[..], &ratios].concat());
+        table.row(
+            &[&[workload.into(), mode.into(), rounds.len().to_string()], &times[..], &ratios]
+                .concat(),
+        );
     }
 }
 
 fn main() {
     let workers = std::thread::available_parallelism().unwrap().get();
-    println!("{workers} workers. Medians in ns for each operation; ratios above 1 favour numapool.");
+    println!(
+        "{workers} workers. Medians in ns for each operation; ratios above 1 favour numapool."
+    );
     let ours = Numapool::start(workers);
-    let (tokio, executor, rayon) = (Tokio::start(workers, None), Executor::start(workers), Rayon::start(workers));
-    let heads = ["Workload", "CPUs", "Rounds", "numapool", "tokio", "async-executor", "rayon", "x tokio", "x best"];
+    let (tokio, executor, rayon) =
+        (Tokio::start(workers, None), Executor::start(workers), Rayon::start(workers));
+    let heads = [
+        "Workload",
+        "CPUs",
+        "Rounds",
+        "numapool",
+        "tokio",
+        "async-executor",
+        "rayon",
+        "x tokio",
+        "x best",
+    ];
     let mut table = Table::new("pool", &heads);
 
     macro_rules! workload {

@@ -33,8 +33,14 @@ pub trait Runtime: Scheduler {
     fn timeout<F: Job>(time: Duration, job: F) -> impl Job<Output = Option<F::Output>>;
     /// From a worker.
     fn adopt(stream: std::net::TcpStream) -> Self::Stream;
-    fn read(stream: &mut Self::Stream, into: &mut [u8]) -> impl Future<Output = io::Result<usize>> + Send;
-    fn write(stream: &mut Self::Stream, bytes: &[u8]) -> impl Future<Output = io::Result<()>> + Send;
+    fn read(
+        stream: &mut Self::Stream,
+        into: &mut [u8],
+    ) -> impl Future<Output = io::Result<usize>> + Send;
+    fn write(
+        stream: &mut Self::Stream,
+        bytes: &[u8],
+    ) -> impl Future<Output = io::Result<()>> + Send;
 }
 
 fn leak<T>(value: T) -> &'static T {
@@ -172,7 +178,9 @@ impl Executor {
     pub fn start(workers: usize) -> Self {
         let executor = leak(StaticExecutor::new());
         for _ in 0..workers {
-            std::thread::spawn(|| futures_lite::future::block_on(executor.run(std::future::pending::<()>())));
+            std::thread::spawn(|| {
+                futures_lite::future::block_on(executor.run(std::future::pending::<()>()))
+            });
         }
         Self(executor)
     }

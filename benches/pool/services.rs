@@ -23,7 +23,9 @@ fn napping<P: Runtime>(pool: P, tasks: usize, naps: usize, nap: fn(usize) -> Dur
 
 /// All are asleep at once, with deadlines scattered over a tenth of a second.
 pub fn sleepers(pool: impl Runtime) -> f64 {
-    napping(pool, 1_000_000, 1, |number| Duration::from_micros(900_000 + number as u64 * 7919 % 100_000))
+    napping(pool, 1_000_000, 1, |number| {
+        Duration::from_micros(900_000 + number as u64 * 7919 % 100_000)
+    })
 }
 
 pub fn timers(pool: impl Runtime) -> f64 {
@@ -47,7 +49,9 @@ pub fn echo<P: Runtime>(pool: P) -> f64 {
     const CONNECTIONS: usize = 32;
     const TRIPS: usize = 500;
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let connect = |_| [TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0];
+    let connect = |_| {
+        [TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0]
+    };
     let connections: Vec<_> = (0..CONNECTIONS).map(connect).collect();
     let converse = |socket: TcpStream, speaks_first: bool| async move {
         socket.set_nodelay(true).unwrap();
@@ -62,7 +66,9 @@ pub fn echo<P: Runtime>(pool: P) -> f64 {
     };
     pool.call(async move {
         let began = Instant::now();
-        let ends = connections.into_iter().flat_map(|[client, server]| [converse(client, true), converse(server, false)]);
+        let ends = connections
+            .into_iter()
+            .flat_map(|[client, server]| [converse(client, true), converse(server, false)]);
         for end in ends.map(|end| pool.spawn_joined(end)).collect::<Vec<_>>() {
             end.await;
         }

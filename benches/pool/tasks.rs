@@ -24,7 +24,9 @@ pub fn spawn_from_outside<const BYTES: usize>(pool: impl Spawner) -> f64 {
 }
 
 pub fn spawn_from_worker(pool: impl Spawner) -> f64 {
-    time(TASKS, || pool.spawn(async move { (0..TASKS).for_each(|_| pool.spawn_inside(async { tick() })) }))
+    time(TASKS, || {
+        pool.spawn(async move { (0..TASKS).for_each(|_| pool.spawn_inside(async { tick() })) })
+    })
 }
 
 pub fn many_submitters(pool: impl Spawner) -> f64 {
@@ -80,7 +82,8 @@ pub fn yields<P: Scheduler>(pool: P) -> f64 {
 pub fn join_many(pool: impl Scheduler) -> f64 {
     pool.call(async move {
         let began = Instant::now();
-        let handles: Vec<_> = (0..TASKS).map(|number| pool.spawn_joined(async move { number })).collect();
+        let handles: Vec<_> =
+            (0..TASKS).map(|number| pool.spawn_joined(async move { number })).collect();
         for (number, handle) in handles.into_iter().enumerate() {
             assert_eq!(handle.await, number);
         }

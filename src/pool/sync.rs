@@ -1,6 +1,7 @@
 //! Synchronisation types. They come through here so that loom can check the shipped code.
 
 use std::sync::PoisonError;
+use std::sync::atomic::Ordering;
 
 #[cfg(not(numapool_loom))]
 use std as provider;
@@ -43,7 +44,13 @@ impl<T> Mutex<T> {
 #[inline]
 pub(super) fn ordered_by_seq_cst() {
     #[cfg(numapool_loom)]
-    fence(std::sync::atomic::Ordering::SeqCst);
+    fence(Ordering::SeqCst);
+}
+
+/// A plain store. Loom lets a racing swap erase one that it has not read, which no machine does.
+#[inline]
+pub(super) fn store_among_swaps<T>(place: &AtomicPtr<T>, value: *mut T, order: Ordering) {
+    if cfg!(numapool_loom) { _ = place.swap(value, order) } else { place.store(value, order) }
 }
 
 /// The standard cell with loom's interface.

@@ -58,7 +58,7 @@ fn growing_adds_workers_that_run_at_once() {
     let meeting = Arc::new(Barrier::new(6));
     let tasks =
         std::iter::repeat_n(meeting, 6).map(|meeting| pool.spawn_fn(move || meeting.wait()));
-    tasks.collect::<Vec<_>>().into_iter().for_each(|task| drop(wait(task).unwrap()));
+    tasks.collect::<Vec<_>>().into_iter().for_each(|task| _ = wait(task).unwrap());
 }
 
 /// tikv#19498.

@@ -79,9 +79,9 @@ fn every_mix_of_panic_abort_and_dropped_handle_drops_everything_once() {
 #[test]
 fn a_panic_comes_back_with_its_payload() {
     let pool = pool(1);
-    let error = wait(pool.spawn_fn(|| resume_unwind(Box::new(17u8)))).map(|()| ()).unwrap_err();
+    let error = wait(pool.spawn_fn::<()>(|| resume_unwind(Box::new(17u8)))).unwrap_err();
     assert_eq!(error.try_into_panic().unwrap().downcast_ref(), Some(&17u8));
-    assert!(wait(pool.spawn_blocking(|| quiet_panic())).map(|()| ()).unwrap_err().is_panic());
+    assert!(wait(pool.spawn_blocking::<()>(|| quiet_panic())).unwrap_err().is_panic());
 }
 
 #[test]

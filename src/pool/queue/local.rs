@@ -14,7 +14,7 @@ use crossbeam_utils::CachePadded;
 
 use super::ring::{MAX_BATCH, Ring};
 use crate::pool::class::Level;
-use crate::pool::sync::AtomicPtr;
+use crate::pool::sync::{AtomicPtr, store_among_swaps};
 use crate::pool::task::Task;
 
 const SLOTS: usize = if cfg!(numapool_loom) { 4 } else { 1024 };
@@ -109,7 +109,7 @@ impl LocalOwner<'_> {
             return Err(task);
         }
         self.next_level.set(task.ticket.level.get());
-        self.queue.next.store(task.into_raw(), Release);
+        store_among_swaps(&self.queue.next, task.into_raw(), Release);
         Ok(())
     }
 

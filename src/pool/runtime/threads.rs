@@ -27,11 +27,11 @@ impl ThreadOptions {
     }
 
     pub fn started(&self) {
-        self.on_start.iter().for_each(|hook| contain(hook));
+        self.on_start.iter().for_each(contain);
     }
 
     pub fn stopping(&self) {
-        self.on_stop.iter().for_each(|hook| contain(hook));
+        self.on_stop.iter().for_each(contain);
     }
 }
 
