@@ -5,6 +5,9 @@ mod pool;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod store;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod sql;
 pub mod telemetry;
 pub mod topology;
 

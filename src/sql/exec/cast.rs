@@ -1,0 +1,118 @@
+//! The conversions that a plan spells out.
+
+use bumpalo::Bump;
+
+use super::compare::integer;
+use crate::sql::error::{Result, SqlError, excerpt};
+use crate::sql::plan::expr::Cast;
+use crate::store::{Collation, ColumnType, Decimal, Value};
+
+pub fn apply<'a>(
+    cast: &Cast,
+    value: Value<'a>,
+    strict: bool,
+    arena: &'a Bump,
+) -> Result<Value<'a>> {
+    let incorrect = |ty: &str| {
+        SqlError::general(
+            1525,
+            format!("Incorrect {ty} value: '{}'", excerpt(value.to_string().as_bytes())),
+        )
+    };
+    Ok(match cast {
+        _ if value.is_null() => Value::Null,
+        Cast::To(ty) => conform(ty, value, arena)
+            .ok_or_else(|| SqlError::out_of_range(&ty.to_string().to_uppercase()))?,
+        Cast::Number if let Some(exact) = value.bytes().and_then(exact_number) => exact,
+        Cast::Number | Cast::Double => match value {
+            // A write must not take 'abc' for 0, or `DELETE ... WHERE name = 0` would empty a table.
+            Value::Text(text) | Value::Bytes(text) if strict && !is_number(text) => {
+                return Err(SqlError::new(
+                    1292,
+                    "22007",
+                    format!("Truncated incorrect DOUBLE value: '{}'", excerpt(text)),
+                ));
+            }
+            _ => Value::Double(value.to_f64()),
+        },
+        Cast::Hex => match value.bytes() {
+            Some(bytes) if bytes.len() <= 8 => {
+                Value::UInt(bytes.iter().fold(0, |n, &byte| n << 8 | u64::from(byte)))
+            }
+            _ => return Err(SqlError::out_of_range("BIGINT UNSIGNED")),
+        },
+        Cast::DateTime => {
+            Value::DateTime(value.to_datetime().ok_or_else(|| incorrect("DATETIME"))?, 6)
+        }
+        Cast::Time => Value::Time(value.to_time().ok_or_else(|| incorrect("TIME"))?, 6),
+        Cast::Year => year(value).ok_or_else(|| incorrect("YEAR"))?,
+        Cast::Repertoire(collation) => match value.bytes() {
+            Some(text) if is_text_in(*collation, value) => Value::Text(text),
+            _ => {
+                return Err(SqlError::general(
+                    1267,
+                    format!(
+                        "Illegal mix of collations: a string cannot be written in {}",
+                        collation.charset()
+                    ),
+                ));
+            }
+        },
+    })
+}
+
+/// Bytes are taken as they are, and text is held as UTF-8, so other bytes than ASCII need a UTF-8 character set.
+fn is_text_in(collation: Collation, value: Value<'_>) -> bool {
+    let text = value.bytes().unwrap_or_default();
+    let same_encoding =
+        !matches!(value, Value::Bytes(_)) || collation.charset().starts_with("utf8");
+    text.is_ascii() || (same_encoding && str::from_utf8(text).is_ok() && collation.holds(text))
+}
+
+fn is_number(text: &[u8]) -> bool {
+    let text = text.trim_ascii();
+    text.is_empty()
+        || str::from_utf8(text).is_ok_and(|text| text.parse::<f64>().is_ok_and(f64::is_finite))
+}
+
+fn exact_number(text: &[u8]) -> Option<Value<'static>> {
+    let text = text.trim_ascii();
+    let whole = str::from_utf8(text).ok()?.parse().map(Value::Int).ok();
+    whole.or_else(|| Decimal::parse(text).map(Value::Decimal))
+}
+
+/// A constant beside a YEAR column, where two digits stand for 1970 to 2069.
+fn year(value: Value<'_>) -> Option<Value<'_>> {
+    let number = value.bytes().map_or(Some(value), |text| exact_number(text))?;
+    Some(match integer(&number) {
+        Some(0) if value.bytes().is_some_and(|text| text.len() != 4) => Value::Int(2000),
+        Some(short @ 1..=69) => Value::Int(2000 + short as i64),
+        Some(short @ 70..=99) => Value::Int(1900 + short as i64),
+        None if (0.0..100.0).contains(&number.to_f64()) => return None,
+        _ => number,
+    })
+}
+
+/// `value` in the form that a column of type `ty` has.
+fn conform<'a>(ty: &ColumnType, value: Value<'a>, arena: &'a Bump) -> Option<Value<'a>> {
+    Some(match *ty {
+        ColumnType::Int { unsigned: false, .. } => Value::Int(integer(&value)?.try_into().ok()?),
+        ColumnType::Int { unsigned: true, .. } => Value::UInt(integer(&value)?.try_into().ok()?),
+        ColumnType::Decimal { scale, .. } => Value::Decimal(value.to_decimal()?.round(scale)?),
+        ColumnType::Float { .. } => Value::Float(value.to_f64() as f32),
+        ColumnType::Double { .. } => Value::Double(value.to_f64()),
+        ColumnType::Date => Value::Date(value.to_datetime()?.date()),
+        ColumnType::DateTime { fsp } | ColumnType::Timestamp { fsp } => {
+            Value::DateTime(value.to_datetime()?, fsp)
+        }
+        ColumnType::Time { fsp } => Value::Time(value.to_time()?, fsp),
+        ColumnType::Year | ColumnType::Json | ColumnType::Enum { .. } => value,
+        ColumnType::Char { collation, .. }
+        | ColumnType::VarChar { collation, .. }
+        | ColumnType::Text { collation, .. } => {
+            let text =
+                value.bytes().unwrap_or_else(|| arena.alloc_str(&value.to_string()).as_bytes());
+            if collation == Collation::Binary { Value::Bytes(text) } else { Value::Text(text) }
+        }
+    })
+}

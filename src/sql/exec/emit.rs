@@ -1,0 +1,154 @@
+//! The consumer that hands rows to the client's sink.
+
+use bumpalo::Bump;
+use encoding_rs::WINDOWS_1252;
+
+use super::eval::Row;
+use super::scan::{Consumer, Context};
+use crate::sql::error::Result;
+use crate::sql::sink::{ResultColumn, RowSink};
+use crate::store::Value;
+
+/// The encoding that a client wants its text in: `@@character_set_results`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Results {
+    #[default]
+    Utf8mb4,
+    Utf8mb3,
+    Latin1,
+    Ascii,
+    /// Each column in its own character set.
+    Unconverted,
+    /// Values just as the table has them, for a write.
+    Stored,
+}
+
+/// How far the result has got.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Window {
+    /// Rows still to skip.
+    pub skip: u64,
+    /// Rows still to send.
+    pub left: u64,
+    pub sent: u64,
+    pub results: Results,
+}
+
+pub struct Emit<'a, S> {
+    sink: &'a mut S,
+    window: &'a mut Window,
+    /// Bytes of strings given to the sink, which cannot be flushed while this lives.
+    bytes: usize,
+}
+
+impl<'a, S: RowSink> Emit<'a, S> {
+    #[inline]
+    pub fn new(sink: &'a mut S, window: &'a mut Window) -> Self {
+        Self { sink, window, bytes: 0 }
+    }
+
+    /// Sends a row whose outputs are computed already.
+    pub fn buffered(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
+        self.send(cx, |index| Ok(row.get(index)))
+    }
+
+    #[inline]
+    fn send<'v>(
+        &mut self,
+        cx: &Context<'_>,
+        output: impl Fn(usize) -> Result<Value<'v>>,
+    ) -> Result<()> {
+        if self.window.skip > 0 {
+            self.window.skip -= 1;
+            return Ok(());
+        }
+        self.sink.begin_row(cx.query.columns.len());
+        for (index, column) in cx.query.columns.iter().enumerate() {
+            if let Err(error) = output(index).and_then(|value| self.value(cx, index, column, value))
+            {
+                self.sink.cancel_row();
+                return Err(error);
+            }
+        }
+        self.sink.end_row();
+        self.window.left -= 1;
+        self.window.sent += 1;
+        Ok(())
+    }
+
+    #[inline]
+    fn value(
+        &mut self,
+        cx: &Context<'_>,
+        index: usize,
+        column: &ResultColumn,
+        value: Value<'_>,
+    ) -> Result<()> {
+        let results = self.window.results;
+        if results != Results::Stored
+            && let Some(bytes) = value.bytes()
+        {
+            self.bytes += bytes.len();
+            cx.check_memory(self.bytes)?;
+            if !matches!(value, Value::Bytes(_)) {
+                send_text(self.sink, results, index, column, bytes);
+                return Ok(());
+            }
+        }
+        self.sink.value(index, column, value);
+        Ok(())
+    }
+}
+
+impl<S: RowSink> Consumer for Emit<'_, S> {
+    #[inline]
+    fn row(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
+        let arena = Bump::new();
+        let frame = cx.frame(row, &arena);
+        self.send(cx, |index| frame.value(&cx.query.outputs[index]))
+    }
+
+    #[inline]
+    fn is_done(&self, _: &Context<'_>) -> bool {
+        self.window.left == 0
+    }
+}
+
+#[inline]
+pub fn send_text(
+    sink: &mut impl RowSink,
+    results: Results,
+    index: usize,
+    column: &ResultColumn,
+    text: &[u8],
+) {
+    if results == Results::Utf8mb4 || text.is_ascii() {
+        sink.value(index, column, Value::Text(text));
+    } else {
+        sink.value(index, column, Value::Text(&transcode(results, column, text)));
+    }
+}
+
+/// As in MySQL, a character that the client's character set lacks becomes `?`.
+#[cold]
+fn transcode(results: Results, column: &ResultColumn, text: &[u8]) -> Vec<u8> {
+    let is_latin1 = column.ty.collation().is_some_and(|collation| collation.charset() == "latin1");
+    let results =
+        if results == Results::Unconverted && is_latin1 { Results::Latin1 } else { results };
+    let mut out = Vec::with_capacity(text.len());
+    for character in String::from_utf8_lossy(text).chars() {
+        let mut buffer = [0; 4];
+        let utf8 = character.encode_utf8(&mut buffer);
+        match results {
+            Results::Latin1 => out.push(if let (byte, _, false) = WINDOWS_1252.encode(utf8) {
+                byte[0]
+            } else {
+                b'?'
+            }),
+            Results::Utf8mb3 if utf8.len() > 3 => out.push(b'?'),
+            Results::Ascii if utf8.len() > 1 => out.push(b'?'),
+            _ => out.extend_from_slice(utf8.as_bytes()),
+        }
+    }
+    out
+}

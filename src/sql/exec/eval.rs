@@ -1,0 +1,203 @@
+//! Evaluates an expression for one row.
+
+use std::cmp::Ordering;
+
+use bumpalo::Bump;
+
+use super::compare::{compare, order};
+use super::{arithmetic, cast, like};
+use crate::sql::error::{Result, SqlError};
+use crate::sql::plan::expr::{Comparison, Constants, Expr, Mode};
+use crate::sql::values::{Params, Values};
+use crate::store::{self, OwnedValue, Value};
+
+/// The most bytes of strings that the expressions of one row may build.
+const MAX_BUILT_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Row<'a> {
+    Stored(store::Row<'a>),
+    /// The row that starts at this index.
+    Buffered(&'a Values, usize),
+    Owned(&'a [OwnedValue]),
+}
+
+impl<'a> Row<'a> {
+    pub const EMPTY: Self = Self::Owned(&[]);
+
+    #[inline]
+    pub fn get(&self, column: usize) -> Value<'a> {
+        match *self {
+            Self::Stored(row) => row.get(column),
+            Self::Buffered(values, start) => values.get(start + column),
+            Self::Owned(values) => values[column].as_value(),
+        }
+    }
+}
+
+/// A row, with what its expressions may refer to. Strings that they build live in `arena`.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    pub row: Row<'a>,
+    pub params: &'a Params,
+    pub arena: &'a Bump,
+}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    pub fn value(&self, expr: &'a Expr) -> Result<Value<'a>> {
+        match expr {
+            Expr::Column(column) => Ok(self.row.get(*column)),
+            Expr::Slot(slot) => Ok(self.params.slots.get(*slot)),
+            _ => self.compute(expr),
+        }
+    }
+
+    fn compute(&self, expr: &'a Expr) -> Result<Value<'a>> {
+        match expr {
+            Expr::Literal(value) => Ok(value.as_value()),
+            Expr::Aggregate(_) => unreachable!("grouping replaces every aggregate with a column"),
+            Expr::Cast(cast, inner) => {
+                cast::apply(cast, self.value(inner)?, self.params.strict, self.arena)
+            }
+            Expr::Arithmetic(operator, domain, pair) => arithmetic::apply(
+                *operator,
+                *domain,
+                &self.value(&pair[0])?,
+                &self.value(&pair[1])?,
+                self.params.strict,
+            ),
+            Expr::Coalesce(parts) => {
+                let mut values = parts.iter().map(|part| self.value(part));
+                values.find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))
+            }
+            Expr::Concat { binary, parts } => self.concat(*binary, parts),
+            _ => Ok(self.truth(expr)?.map_or(Value::Null, |truth| Value::Int(truth.into()))),
+        }
+    }
+
+    /// Whether every one of `terms` is true.
+    #[inline]
+    pub fn passes(&self, terms: impl IntoIterator<Item = &'a Expr>) -> Result<bool> {
+        for term in terms {
+            if self.truth(term)? != Some(true) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// True, false, or `None` for unknown.
+    fn truth(&self, expr: &'a Expr) -> Result<Option<bool>> {
+        Ok(match expr {
+            Expr::Compare(comparison, mode, pair) => {
+                let (a, b) = (self.value(&pair[0])?, self.value(&pair[1])?);
+                match compare(*mode, &a, &b) {
+                    None if *comparison == Comparison::NullSafeEqual => {
+                        Some(a.is_null() && b.is_null())
+                    }
+                    ordering => ordering.map(|ordering| comparison.holds(ordering)),
+                }
+            }
+            Expr::In { operand, mode, list, .. } => {
+                self.contains(*mode, &self.params.lists[*list], &self.value(operand)?)
+            }
+            Expr::Like(collation, parts) => {
+                let escape = like::escape_character(
+                    *collation,
+                    self.value(&parts[2])?.bytes().unwrap_or(b"\\"),
+                )?;
+                let operands = self.value(&parts[0])?.bytes().zip(self.value(&parts[1])?.bytes());
+                operands
+                    .map(|(text, pattern)| like::matches(*collation, text, pattern, escape))
+                    .transpose()?
+            }
+            Expr::IsNull(inner) => Some(self.value(inner)?.is_null()),
+            Expr::Not(inner) => self.truth(inner)?.map(|truth| !truth),
+            Expr::And(terms) => self.settled_by(false, terms)?,
+            Expr::Or(terms) => self.settled_by(true, terms)?,
+            _ => match self.value(expr)? {
+                Value::Null => None,
+                number => Some(number.to_f64() != 0.0),
+            },
+        })
+    }
+
+    /// `AND` or `OR`: one term that is `decisive` settles it.
+    fn settled_by(&self, decisive: bool, terms: &'a [Expr]) -> Result<Option<bool>> {
+        let mut result = Some(!decisive);
+        for term in terms {
+            match self.truth(term)? {
+                Some(truth) if truth == decisive => return Ok(Some(decisive)),
+                Some(_) => {}
+                None => result = None,
+            }
+        }
+        Ok(result)
+    }
+
+    fn contains(&self, mode: Mode, sorted: &[usize], value: &Value<'_>) -> Option<bool> {
+        let item = |slot: &usize| self.params.slots.get(*slot);
+        let from = sorted.partition_point(|slot| list_order(mode, &item(slot), value).is_lt());
+        let mut near = sorted[from..]
+            .iter()
+            .map(item)
+            .take_while(|item| list_order(mode, item, value).is_eq());
+        if near.any(|item| compare(mode, &item, value) == Some(Ordering::Equal)) {
+            return Some(true);
+        }
+        (!value.is_null() && !item(&sorted[0]).is_null()).then_some(false)
+    }
+
+    fn concat(&self, binary: bool, parts: &'a [Expr]) -> Result<Value<'a>> {
+        let mut text = Vec::new();
+        for part in parts {
+            let Some(part) = self.value(part)?.bytes() else { return Ok(Value::Null) };
+            if self.arena.allocated_bytes() + text.len() + part.len() > MAX_BUILT_BYTES {
+                return Err(SqlError::query_memory(MAX_BUILT_BYTES));
+            }
+            text.extend_from_slice(part);
+        }
+        let text = self.arena.alloc_slice_copy(&text);
+        Ok(if binary { Value::Bytes(text) } else { Value::Text(text) })
+    }
+}
+
+/// The order of an `IN` list. Its numbers may mix exact and floating types, which only doubles put in one order.
+fn list_order(mode: Mode, a: &Value<'_>, b: &Value<'_>) -> Ordering {
+    let coarse = |value: &Value<'_>| {
+        if value.is_null() { Value::Null } else { Value::Double(value.to_f64()) }
+    };
+    if mode == Mode::Number { order(mode, &coarse(a), &coarse(b)) } else { order(mode, a, b) }
+}
+
+impl Params {
+    /// Computes a plan's constants into the slots after the parameters, and sorts its `IN` lists.
+    #[inline]
+    pub(in crate::sql) fn bind(
+        &mut self,
+        constants: &Constants,
+        staging: &mut Values,
+    ) -> Result<()> {
+        for expr in &constants.exprs {
+            staging.clear();
+            staging.push(Frame { row: Row::EMPTY, params: self, arena: &Bump::new() }.value(expr)?);
+            self.slots.push(staging.get(0));
+        }
+        if self.lists.len() < constants.lists.len() {
+            self.lists.resize(constants.lists.len(), Vec::new());
+        }
+        for ((mode, unsorted), list) in constants.lists.iter().zip(&mut self.lists) {
+            list.clone_from(unsorted);
+            list.sort_unstable_by(|a, b| {
+                list_order(*mode, &self.slots.get(*a), &self.slots.get(*b))
+            });
+        }
+        Ok(())
+    }
+}
+
+/// The value of an expression that names no column.
+pub fn constant(expr: &Expr, params: &Params) -> Result<OwnedValue> {
+    Frame { row: Row::EMPTY, params, arena: &Bump::new() }.value(expr).map(OwnedValue::from)
+}

@@ -1,0 +1,79 @@
+//! The consumer for rows that cannot go straight to the client. Each piece of a pooled scan fills its own.
+
+use bumpalo::Bump;
+
+use super::eval::Row;
+use super::group::Groups;
+use super::scan::{Consumer, Context};
+use super::sort::Sorter;
+use crate::sql::error::Result;
+use crate::sql::plan::query::Source;
+use crate::store::Batch;
+
+/// Merging or sorting more than this many bytes would hold a worker too long.
+const LARGE_BYTES: usize = 512 << 10;
+
+#[derive(Debug, Default)]
+pub struct Gather {
+    pub groups: Groups,
+    pub sorter: Sorter,
+}
+
+impl Gather {
+    pub fn clear(&mut self) {
+        self.groups.clear();
+        self.sorter.clear();
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.groups.memory() + self.sorter.memory() > LARGE_BYTES
+    }
+
+    pub fn merge(&mut self, cx: &Context<'_>, later: Self) -> Result<()> {
+        match &cx.query.grouping {
+            Some(grouping) => self.groups.merge(cx, grouping, later.groups),
+            None => self.sorter.merge(cx, &later.sorter),
+        }
+    }
+
+    /// Leaves the result's rows in the sorter, in order.
+    pub fn conclude(&mut self, cx: &Context<'_>) -> Result<()> {
+        if let Some(grouping) = &cx.query.grouping {
+            self.groups.ensure_one(grouping);
+            for number in 0..self.groups.len() {
+                let row = self.groups.row(grouping, number)?;
+                if cx.frame(row, &Bump::new()).passes(&cx.query.having)? {
+                    self.sorter.add_row(cx, row)?;
+                }
+            }
+        }
+        self.sorter.sort(cx);
+        Ok(())
+    }
+}
+
+impl Consumer for Gather {
+    #[inline]
+    fn row(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
+        match &cx.query.grouping {
+            Some(grouping) => self.groups.add_row(cx, grouping, row),
+            None => self.sorter.add_row(cx, row),
+        }
+    }
+
+    #[inline]
+    fn is_done(&self, cx: &Context<'_>) -> bool {
+        (cx.route.streams && self.sorter.len() as u64 >= cx.route.wanted)
+            || (cx.route.first_row_decides && self.groups.has_value())
+    }
+
+    #[inline]
+    fn columns(&mut self, cx: &Context<'_>, batch: &Batch<'_>, mask: &[u8]) -> Result<bool> {
+        match (&cx.query.grouping, &cx.query.source) {
+            (Some(grouping), Source::Table { def, .. }) if cx.route.by_columns => {
+                self.groups.add_batch(grouping, def, batch, mask).map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Reads positions of an index through the filter into a consumer.
+
+use std::ops::Range;
+
+use bumpalo::Bump;
+
+use super::eval::{Frame, Row};
+use super::filter::Filter;
+use crate::sql::error::{Result, SqlError};
+use crate::sql::plan::query::{Access, Query};
+use crate::sql::values::Params;
+use crate::store::{Batch, Table};
+
+/// The most rows in a leaf.
+pub const BATCH_ROWS: usize = 256;
+
+/// What was decided for one execution of a plan.
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    /// The number of the chosen access.
+    pub access: usize,
+    pub filter: Filter,
+    /// Whether rows go to the client as they are read.
+    pub streams: bool,
+    /// Whether the first row that is not NULL settles the result.
+    pub first_row_decides: bool,
+    /// Whether the aggregates take a column at a time.
+    pub by_columns: bool,
+    /// `OFFSET` plus `LIMIT`.
+    pub wanted: u64,
+    /// How many rows are read between two chances to yield.
+    pub stride: u64,
+    pub memory_limit: usize,
+}
+
+/// Everything that a scan reads but does not change.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub query: &'a Query,
+    pub params: &'a Params,
+    pub route: &'a Route,
+}
+
+impl<'a> Context<'a> {
+    pub fn access(&self) -> &'a Access {
+        &self.query.accesses[self.route.access]
+    }
+
+    #[inline]
+    pub fn frame(&self, row: Row<'a>, arena: &'a Bump) -> Frame<'a> {
+        Frame { row, params: self.params, arena }
+    }
+
+    #[inline]
+    pub fn check_memory(&self, used: usize) -> Result<()> {
+        if used > self.route.memory_limit {
+            Err(SqlError::query_memory(self.route.memory_limit))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Gives `row` to `consumer` if it passes the row tests.
+    #[inline]
+    pub fn offer(&self, row: Row<'_>, consumer: &mut impl Consumer) -> Result<()> {
+        if self.route.filter.test_row(&self.query.filter, row, self.params)? {
+            consumer.row(self, row)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+pub trait Consumer {
+    fn row(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()>;
+
+    /// Whether more rows would change nothing.
+    fn is_done(&self, cx: &Context<'_>) -> bool;
+
+    /// Takes the selected rows of `batch` a column at a time, or returns false to be given them one by one.
+    fn columns(&mut self, _cx: &Context<'_>, _batch: &Batch<'_>, _mask: &[u8]) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// `items`, from the back if `reverse`.
+#[inline]
+pub fn directed<T>(
+    mut items: impl DoubleEndedIterator<Item = T>,
+    reverse: bool,
+) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || if reverse { items.next_back() } else { items.next() })
+}
+
+/// Reads `spans` until the consumer is done, and returns how many rows that took.
+pub fn scan(
+    cx: &Context<'_>,
+    table: &Table,
+    spans: &[Range<u64>],
+    key: &mut Vec<u8>,
+    consumer: &mut impl Consumer,
+) -> Result<u64> {
+    let access = cx.access();
+    let index = &table.indexes()[access.index];
+    let mut read = 0;
+    if !access.covering {
+        let entries =
+            spans.iter().flat_map(|span| directed(index.rows(span.clone()), access.reverse));
+        let mut outcome = Ok(());
+        table.fetch_many(entries, key, |row| {
+            if outcome.is_ok() && !consumer.is_done(cx) {
+                read += 1;
+                outcome = cx.offer(Row::Stored(row), consumer);
+            }
+        });
+        return outcome.map(|()| read);
+    }
+    let mut mask = [0; BATCH_ROWS];
+    for batch in spans.iter().flat_map(|span| directed(index.batches(span.clone()), access.reverse))
+    {
+        let mask = &mut mask[..batch.len()];
+        mask.fill(1);
+        cx.route.filter.test_columns(&batch, mask);
+        read += batch.len() as u64;
+        if !cx.route.filter.has_row_tests() && consumer.columns(cx, &batch, mask)? {
+            continue;
+        }
+        for position in
+            directed(0..mask.len(), access.reverse).filter(|&position| mask[position] != 0)
+        {
+            cx.offer(Row::Stored(batch.row(position)), consumer)?;
+            if consumer.is_done(cx) {
+                return Ok(read);
+            }
+        }
+    }
+    Ok(read)
+}

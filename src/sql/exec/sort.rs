@@ -1,0 +1,140 @@
+//! Buffers result rows, and sorts them.
+//!
+//! Under `LIMIT` or `DISTINCT` the buffer is sorted and cut each time that it doubles, so its size follows the
+//! result and not the table.
+
+use std::cmp::Ordering;
+
+use bumpalo::Bump;
+
+use super::compare::{order, rank};
+use super::eval::Row;
+use super::scan::Context;
+use crate::sql::error::Result;
+use crate::sql::plan::query::SortKey;
+use crate::sql::values::Values;
+
+/// Fewer rows than this are not worth cutting.
+const FIRST_CUT: usize = 256;
+
+#[derive(Debug, Default)]
+pub struct Sorter {
+    rows: Values,
+    entries: Vec<Entry>,
+    /// How many rows the last cut left.
+    survivors: usize,
+    /// No row of a greater rank can be in the result.
+    cutoff: Option<u64>,
+    key: Vec<u8>,
+    spare: Values,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    /// Orders most pairs of rows without a look at them.
+    rank: u64,
+    start: usize,
+}
+
+fn keys<'a>(cx: &Context<'a>) -> &'a [SortKey] {
+    if cx.route.streams { &[] } else { &cx.query.order }
+}
+
+impl Sorter {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.rows.memory() + size_of_val(&self.entries[..])
+    }
+
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.entries.clear();
+        (self.survivors, self.cutoff) = (0, None);
+    }
+
+    pub fn row(&self, position: usize) -> Row<'_> {
+        Row::Buffered(&self.rows, self.entries[position].start)
+    }
+
+    /// Adds the outputs of `row`.
+    pub fn add_row(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
+        let arena = Bump::new();
+        let frame = cx.frame(row, &arena);
+        let mut entry = Entry { rank: 0, start: self.rows.len() };
+        if let Some(key) = keys(cx).first() {
+            let rank = rank(key.mode, &frame.value(&cx.query.outputs[key.output])?, &mut self.key);
+            entry.rank = if key.descending { !rank } else { rank };
+            if self.cutoff.is_some_and(|cutoff| entry.rank > cutoff) {
+                return Ok(());
+            }
+        }
+        for output in &cx.query.outputs {
+            self.rows.push(frame.value(output)?);
+            cx.check_memory(self.memory())?;
+        }
+        self.entries.push(entry);
+        self.cut_if_due(cx);
+        Ok(())
+    }
+
+    /// Adds the buffer of later rows.
+    pub fn merge(&mut self, cx: &Context<'_>, later: &Self) -> Result<()> {
+        for entry in later
+            .entries
+            .iter()
+            .filter(|entry| self.cutoff.is_none_or(|cutoff| entry.rank <= cutoff))
+        {
+            self.entries.push(Entry { rank: entry.rank, start: self.rows.len() });
+            self.rows.extend(later.rows.range(entry.start, cx.query.outputs.len()));
+        }
+        self.cut_if_due(cx);
+        cx.check_memory(self.memory())
+    }
+
+    fn cut_if_due(&mut self, cx: &Context<'_>) {
+        let half = self.len() / 2;
+        if self.len() < FIRST_CUT
+            || half < self.survivors
+            || !(cx.query.distinct || half as u64 >= cx.route.wanted)
+        {
+            return;
+        }
+        self.sort(cx);
+        self.spare.clear();
+        for entry in &mut self.entries {
+            let start = std::mem::replace(&mut entry.start, self.spare.len());
+            self.spare.extend(self.rows.range(start, cx.query.outputs.len()));
+        }
+        std::mem::swap(&mut self.rows, &mut self.spare);
+        self.survivors = self.len();
+        if self.len() as u64 == cx.route.wanted {
+            self.cutoff = self.entries.last().map(|last| last.rank);
+        }
+    }
+
+    /// Sorts the rows, and drops duplicates and those past the limit. Rows that tie stay in their order.
+    pub fn sort(&mut self, cx: &Context<'_>) {
+        let (rows, keys) = (&self.rows, keys(cx));
+        let compare = |a: &Entry, b: &Entry| {
+            let by_key = |key: &SortKey| {
+                let ordering = order(
+                    key.mode,
+                    &rows.get(a.start + key.output),
+                    &rows.get(b.start + key.output),
+                );
+                if key.descending { ordering.reverse() } else { ordering }
+            };
+            a.rank.cmp(&b.rank).then_with(|| {
+                keys.iter().map(by_key).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+            })
+        };
+        self.entries.sort_unstable_by(|a, b| compare(a, b).then(a.start.cmp(&b.start)));
+        if cx.query.distinct {
+            self.entries.dedup_by(|a, b| compare(a, b).is_eq());
+        }
+        self.entries.truncate(cx.route.wanted.try_into().unwrap_or(usize::MAX));
+    }
+}

@@ -1,0 +1,26 @@
+//! SQL over the store: parse, plan, execute. It knows no wire protocol; results go to a [`RowSink`].
+//!
+//! A statement passes from `text` to `plan` to `exec`, and `session` drives them. Every answer is the one that
+//! MySQL 8 gives, or an error.
+
+mod engine;
+mod error;
+mod exec;
+mod limits;
+mod plan;
+mod process;
+mod report;
+mod session;
+mod sink;
+mod text;
+mod values;
+
+pub use engine::{Engine, SERVER_VERSION, ScanCounts};
+pub use error::SqlError;
+pub use limits::Limits;
+pub use process::Login;
+pub use report::{Report, StatementKind};
+pub use session::{Prepared, Session};
+pub use sink::{Collected, Outcome, ResultColumn, RowSink, Status};
+pub use text::shape::redact;
+pub use values::Params;

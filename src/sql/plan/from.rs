@@ -1,0 +1,85 @@
+//! Binds the one table of a statement.
+
+use std::sync::Arc;
+
+use sqlparser::ast;
+
+use super::bind::{Binder, idents};
+use super::query::Source;
+use crate::sql::error::{Result, SqlError, refuse};
+use crate::sql::text::cursor::TableName;
+use crate::sql::values::Values;
+use crate::store::Snapshot;
+
+impl Binder<'_> {
+    pub(super) fn source(
+        &mut self,
+        from: &[ast::TableWithJoins],
+        snapshot: &Snapshot,
+    ) -> Result<Source> {
+        let one_empty_row = Source::Rows { values: Values::default(), count: 1 };
+        let relation = match from {
+            [] => return Ok(one_empty_row),
+            [ast::TableWithJoins { relation, joins }] if joins.is_empty() => relation,
+            _ => return Err(SqlError::unsupported("joins")),
+        };
+        // Index hints are left aside: they steer a planner and never change a result.
+        let ast::TableFactor::Table {
+            name,
+            alias,
+            args,
+            with_hints,
+            version,
+            with_ordinality,
+            partitions,
+            json_path,
+            sample,
+            index_directives: _,
+            inheritance,
+        } = relation
+        else {
+            return Err(SqlError::unsupported("derived tables"));
+        };
+        refuse(&[
+            (args.is_some() || *with_ordinality, "table functions"),
+            (!partitions.is_empty(), "PARTITION"),
+            (
+                !with_hints.is_empty()
+                    || version.is_some()
+                    || json_path.is_some()
+                    || sample.is_some()
+                    || inheritance.is_some(),
+                "this form of table",
+            ),
+        ])?;
+        let current = self.scope.database.as_deref();
+        let name = match &idents(name)?[..] {
+            [dual] if dual.quote_style.is_none() && dual.value.eq_ignore_ascii_case("DUAL") => {
+                return Ok(one_empty_row);
+            }
+            [table] => TableName::new(None, table.value.clone(), current)?,
+            [database, table] => {
+                TableName::new(Some(database.value.clone()), table.value.clone(), current)?
+            }
+            _ => return Err(SqlError::unsupported("table names of more than two parts")),
+        };
+        self.table_alias = match alias {
+            None => name.name.clone(),
+            Some(ast::TableAlias { explicit: _, name, columns, at: None })
+                if columns.is_empty() =>
+            {
+                name.value.clone()
+            }
+            Some(_) => return Err(SqlError::unsupported("column names in a table alias")),
+        };
+        if name.is_catalog() {
+            let (def, values) = self.environment.catalog(snapshot, &name.name)?;
+            let count = values.len() / def.columns.len();
+            (self.table, self.reusable) = (Some(Arc::new(def)), false);
+            return Ok(Source::Rows { values, count });
+        }
+        let table = snapshot.table(&name.database, &name.name)?;
+        self.table = Some(table.def().clone());
+        Ok(Source::Table { id: table.id(), def: table.def().clone() })
+    }
+}

@@ -1,0 +1,15 @@
+//! From a syntax tree to a plan: names resolved, types settled, and the ways to reach the rows listed.
+
+pub(super) mod access;
+pub(super) mod bind;
+pub(super) mod cache;
+mod call;
+pub(super) mod change;
+pub(super) mod compile;
+pub(super) mod expr;
+mod from;
+mod grouping;
+mod predicate;
+pub(super) mod query;
+mod select;
+pub(super) mod types;

@@ -1,0 +1,197 @@
+//! A compiled `SELECT`, `UPDATE` or `DELETE`. It is immutable, so executions share it.
+
+use std::sync::Arc;
+
+use super::expr::{Constants, Expr, Mode};
+use crate::sql::sink::ResultColumn;
+use crate::sql::values::{Tag, Values};
+use crate::store::{TableDef, TableId};
+
+#[derive(Debug)]
+pub struct Query {
+    /// The schema that the plan was made for.
+    pub schema_version: u64,
+    /// The types of the parameters that it was made for.
+    pub signature: Vec<Tag>,
+    /// False when it holds a value that changes, such as a variable or the time.
+    pub reusable: bool,
+    pub action: Action,
+    pub source: Source,
+    pub constants: Constants,
+    /// The terms of `WHERE`.
+    pub filter: Vec<Expr>,
+    /// The ways to reach the rows of a table, the most promising first.
+    pub accesses: Vec<Access>,
+    pub grouping: Option<Grouping>,
+    /// The terms of `HAVING`.
+    pub having: Vec<Expr>,
+    /// One expression for each of `columns`, then any that are only sorted by.
+    pub outputs: Vec<Expr>,
+    pub columns: Arc<[ResultColumn]>,
+    /// `ORDER BY`, and under `DISTINCT` the other columns after it.
+    pub order: Vec<SortKey>,
+    pub distinct: bool,
+    /// The slots of `OFFSET` and `LIMIT`.
+    pub offset: Option<usize>,
+    pub limit: Option<usize>,
+}
+
+impl Query {
+    /// A plan whose result has `columns` and no rows.
+    pub fn empty(columns: Vec<ResultColumn>, signature: &[Tag]) -> Self {
+        Self {
+            schema_version: 0,
+            signature: signature.to_vec(),
+            reusable: false,
+            action: Action::Read,
+            source: Source::Rows { values: Values::default(), count: 0 },
+            constants: Constants::default(),
+            filter: Vec::new(),
+            accesses: Vec::new(),
+            grouping: None,
+            having: Vec::new(),
+            outputs: Vec::new(),
+            columns: columns.into(),
+            order: Vec::new(),
+            distinct: false,
+            offset: None,
+            limit: None,
+        }
+    }
+
+    /// Whether this plan is right for `parameters` under the schema `version`.
+    #[inline]
+    pub fn fits(&self, version: u64, parameters: &Values) -> bool {
+        self.reusable
+            && self.schema_version == version
+            && self
+                .signature
+                .iter()
+                .enumerate()
+                .all(|(index, &tag)| [tag, Tag::Null].contains(&parameters.tag(index)))
+    }
+
+    /// Whether rows reached by `access` go straight to the client.
+    #[inline]
+    pub fn streams(&self, access: &Access) -> bool {
+        self.grouping.is_none() && !self.distinct && (self.order.is_empty() || access.ordered)
+    }
+
+    /// How many matching rows end a read by `access`, when the result's first `wanted` rows are needed.
+    #[inline]
+    pub fn rows_to_stop(&self, access: &Access, wanted: u64) -> u64 {
+        match &self.grouping {
+            Some(grouping) if grouping.first_row_decides && access.ordered => 1,
+            _ if self.streams(access) => wanted,
+            _ => u64::MAX,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Read,
+    /// A read that takes the writer's lock: `FOR UPDATE` or `FOR SHARE`.
+    Lock,
+    Update(Vec<Assignment>),
+    Delete,
+}
+
+#[derive(Debug)]
+pub struct Assignment {
+    pub column: usize,
+    /// `None` for `DEFAULT`.
+    pub value: Option<Expr>,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    Table {
+        id: TableId,
+        def: Arc<TableDef>,
+    },
+    /// Rows made while planning: a catalogue table, or the one empty row of a `SELECT` without `FROM`.
+    Rows {
+        values: Values,
+        count: usize,
+    },
+}
+
+/// One way to reach rows: ranges of one index.
+#[derive(Debug)]
+pub struct Access {
+    pub index: usize,
+    /// Their union holds every matching row. Empty for the whole index.
+    pub ranges: Vec<KeyRange>,
+    /// For each term of the filter, whether the ranges already apply it.
+    pub applied: Vec<bool>,
+    /// Whether the ranges are one whole key of a unique index.
+    pub point: bool,
+    /// Whether the index holds every column that the query needs.
+    pub covering: bool,
+    /// Whether the index, read backwards if `reverse`, is in the order that the query wants.
+    pub ordered: bool,
+    pub reverse: bool,
+}
+
+/// Keys whose first parts each equal one of some values, and whose next part lies between bounds.
+#[derive(Debug, Default)]
+pub struct KeyRange {
+    /// For each leading part, the slots that it may equal. No slots means `IS NULL`.
+    pub equal: Vec<Vec<usize>>,
+    pub low: Option<KeyBound>,
+    pub high: Option<KeyBound>,
+    /// The slots of a `LIKE` pattern and its escape character.
+    pub like: Option<(usize, usize)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct KeyBound {
+    pub slot: usize,
+    pub inclusive: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SortKey {
+    pub output: usize,
+    pub mode: Mode,
+    pub descending: bool,
+}
+
+/// A group's row is its keys, then `carried`, then its aggregates.
+#[derive(Debug)]
+pub struct Grouping {
+    pub keys: Vec<(Expr, Mode)>,
+    /// Columns that the keys determine, taken from the first row of the group.
+    pub carried: Vec<usize>,
+    pub aggregates: Vec<Aggregate>,
+    /// Whether the only aggregate is a `MIN` or `MAX` that the first row of an ordered access settles.
+    pub first_row_decides: bool,
+}
+
+impl Grouping {
+    /// Whether the result depends on the order of the rows, as a floating-point sum does.
+    pub fn is_order_sensitive(&self) -> bool {
+        self.aggregates.iter().any(|aggregate| {
+            aggregate.floating && matches!(aggregate.function, Function::Sum | Function::Average)
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Aggregate {
+    pub function: Function,
+    /// None for `COUNT(*)`; more than one only for `COUNT(DISTINCT a, b)`.
+    pub arguments: Vec<(Expr, Mode)>,
+    pub distinct: bool,
+    pub floating: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Function {
+    Count,
+    Sum,
+    Average,
+    Min,
+    Max,
+}

@@ -1,0 +1,190 @@
+//! The tables of `information_schema` that dump tools and drivers read.
+
+use super::describe;
+use super::listing::{Listing, maybe_text, number, text};
+use crate::sql::error::Result;
+use crate::sql::plan::query::Query;
+use crate::sql::plan::types;
+use crate::sql::sink::ResultColumn;
+use crate::sql::text::cursor::{CATALOG, Cursor};
+use crate::sql::values::Tag;
+use crate::store::{Collation, ColumnType, OwnedValue, Snapshot, Table};
+
+/// Tables of things that numapool never has.
+const ALWAYS_EMPTY: [&str; 7] =
+    ["FILES", "TRIGGERS", "ROUTINES", "EVENTS", "VIEWS", "COLUMN_STATISTICS", "LIBRARIES"];
+
+pub fn table(snapshot: &Snapshot, name: &str) -> Option<Listing> {
+    let all_tables = || snapshot.databases().flat_map(|database| snapshot.tables(&database.name));
+    Some(match name.to_ascii_uppercase().as_str() {
+        "SCHEMATA" => schemata(snapshot),
+        "TABLES" => tables(all_tables()),
+        "COLUMNS" => columns(all_tables()),
+        "STATISTICS" => statistics(all_tables()),
+        _ => return None,
+    })
+}
+
+pub fn schemata(snapshot: &Snapshot) -> Listing {
+    let databases =
+        snapshot.databases().map(|database| (database.name.as_str(), database.collation));
+    let mut databases: Vec<_> = databases.chain([(CATALOG, Collation::Utf8mb3GeneralCi)]).collect();
+    databases.sort_by_key(|(name, _)| *name);
+    let rows = databases.into_iter().map(|(name, collation)| {
+        vec![text("def"), text(name), text(collation.charset()), text(collation.name())]
+    });
+    Listing::new(
+        &["CATALOG_NAME", "=SCHEMA_NAME", "DEFAULT_CHARACTER_SET_NAME", "DEFAULT_COLLATION_NAME"],
+        rows,
+    )
+}
+
+/// The columns that every row about a table starts with.
+fn about(table: &Table, rest: impl IntoIterator<Item = OwnedValue>) -> Vec<OwnedValue> {
+    [text("def"), text(&table.def().database), text(&table.def().name)]
+        .into_iter()
+        .chain(rest)
+        .collect()
+}
+
+pub fn tables<'a>(tables: impl Iterator<Item = &'a Table>) -> Listing {
+    #[rustfmt::skip]
+    let names = [
+        "TABLE_CATALOG", "=TABLE_SCHEMA", "=TABLE_NAME", "TABLE_TYPE", "ENGINE", "#TABLE_ROWS", "#DATA_LENGTH",
+        "#AUTO_INCREMENT", "TABLE_COLLATION", "CREATE_OPTIONS", "TABLE_COMMENT",
+    ];
+    let row = |table: &Table| {
+        let sizes =
+            [number(table.rows()), number(table.bytes()), number(describe::auto_increment(table))];
+        let options = [table.def().collation.name(), "", &table.def().comment].map(text);
+        about(table, ["BASE TABLE", "InnoDB"].map(text).into_iter().chain(sizes).chain(options))
+    };
+    Listing::new(&names, tables.map(row))
+}
+
+pub fn columns<'a>(tables: impl Iterator<Item = &'a Table>) -> Listing {
+    #[rustfmt::skip]
+    let names = [
+        "TABLE_CATALOG", "=TABLE_SCHEMA", "=TABLE_NAME", "COLUMN_NAME", "#ORDINAL_POSITION", "COLUMN_DEFAULT", "IS_NULLABLE",
+        "DATA_TYPE", "#CHARACTER_MAXIMUM_LENGTH", "CHARACTER_SET_NAME", "COLLATION_NAME", "COLUMN_TYPE", "COLUMN_KEY", "EXTRA",
+        "PRIVILEGES", "COLUMN_COMMENT", "GENERATION_EXPRESSION",
+    ];
+    let rows = tables.flat_map(|table| {
+        table.def().columns.iter().enumerate().map(move |(index, column)| {
+            let (ty, collation) = (column.ty.to_string(), describe::text_collation(column));
+            let length = match &column.ty {
+                ColumnType::Char { len, .. }
+                | ColumnType::VarChar { len, .. }
+                | ColumnType::Text { max_bytes: len, .. } => Some(u64::from(*len)),
+                ColumnType::Enum { labels, .. } => {
+                    labels.iter().map(|label| label.chars().count() as u64).max()
+                }
+                _ => None,
+            };
+            let cells = [
+                text(&column.name),
+                number(index as u64 + 1),
+                maybe_text(describe::default(column)),
+                text(if column.nullable { "YES" } else { "NO" }),
+                maybe_text(ty.split(['(', ' ']).next()),
+                number(length),
+                maybe_text(collation.map(Collation::charset)),
+                maybe_text(collation.map(Collation::name)),
+                text(&ty),
+                text(describe::key(table.def(), index)),
+                text(&describe::extra(column)),
+                text("select,insert,update,references"),
+                text(&column.comment),
+                text(""),
+            ];
+            about(table, cells)
+        })
+    });
+    Listing::new(&names, rows)
+}
+
+pub fn statistics<'a>(tables: impl Iterator<Item = &'a Table>) -> Listing {
+    #[rustfmt::skip]
+    let names = [
+        "TABLE_CATALOG", "=TABLE_SCHEMA", "=TABLE_NAME", "#NON_UNIQUE", "INDEX_NAME", "#SEQ_IN_INDEX", "COLUMN_NAME", "COLLATION",
+        "#CARDINALITY", "#SUB_PART", "PACKED", "NULLABLE", "INDEX_TYPE", "COMMENT", "INDEX_COMMENT",
+    ];
+    let mut rows = Vec::new();
+    for table in tables {
+        let def = table.def();
+        let secondary =
+            def.indexes.iter().map(|index| (index.name.as_str(), index.unique, &index.parts));
+        for (name, unique, parts) in
+            [("PRIMARY", true, &def.primary_key)].into_iter().chain(secondary)
+        {
+            rows.extend(parts.iter().enumerate().map(|(position, part)| {
+                let column = &def.columns[part.column];
+                let place = [
+                    number(u64::from(!unique)),
+                    text(name),
+                    number(position as u64 + 1),
+                    text(&column.name),
+                ];
+                let order = [
+                    text(if part.descending { "D" } else { "A" }),
+                    number(None),
+                    number(part.prefix.map(u64::from)),
+                    number(None),
+                ];
+                about(
+                    table,
+                    place.into_iter().chain(order).chain(
+                        [if column.nullable { "YES" } else { "" }, "BTREE", "", ""].map(text),
+                    ),
+                )
+            }));
+        }
+    }
+    Listing::new(&names, rows)
+}
+
+/// The plan of a plain `SELECT` from a table that is always empty.
+///
+/// Dump tools filter these by subqueries and call JSON functions on them. With no rows, neither can matter.
+pub fn empty_result(mut cursor: Cursor<'_>, signature: &[Tag]) -> Result<Option<Query>> {
+    let sql = cursor.lexer().sql;
+    let column = |start: usize, end: usize| {
+        ResultColumn::computed(
+            String::from_utf8_lossy(sql[start..end].trim_ascii()),
+            types::string(Collation::default()),
+        )
+    };
+    if !cursor.eat("SELECT")? {
+        return Ok(None);
+    }
+    cursor.eat("DISTINCT")?;
+    let (mut items, mut start, mut depth) = (Vec::new(), cursor.token.start, 0i64);
+    loop {
+        let token = cursor.take()?;
+        depth += i64::from(token.is("(")) - i64::from(token.is(")"));
+        // Any other call may be an aggregate, which gives a row even of none.
+        if cursor.at_end() || token.is("*") || (cursor.token.is("(") && !token.is("JSON_EXTRACT")) {
+            return Ok(None);
+        } else if depth == 0 && token.is_any(&[",", "FROM"]) {
+            items.push((std::mem::replace(&mut start, token.end), token.start));
+            if token.is("FROM") {
+                break;
+            }
+        }
+    }
+    let is_empty = cursor.table_name(None).is_ok_and(|table| {
+        table.is_catalog() && ALWAYS_EMPTY.contains(&table.name.to_ascii_uppercase().as_str())
+    });
+    if !is_empty || !(cursor.at_end() || cursor.token.is("WHERE")) {
+        return Ok(None);
+    }
+    while !cursor.at_end() {
+        if cursor.take()?.is_any(&["UNION", "HAVING"]) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(Query::empty(
+        items.into_iter().map(|(start, end)| column(start, end)).collect(),
+        signature,
+    )))
+}

@@ -1,0 +1,200 @@
+//! Runs `UPDATE`, `DELETE` and locking reads: a read of the latest commit, under the writer's lock.
+
+use std::sync::Arc;
+
+use super::inserter::assign;
+use super::state::Session;
+use super::write::Write;
+use crate::sql::error::{Result, SqlError};
+use crate::sql::exec::emit::Results;
+use crate::sql::exec::pooled::Host;
+use crate::sql::exec::run::{Settings, Step};
+use crate::sql::plan::bind::Scope;
+use crate::sql::plan::query::{Action, Query, Source};
+use crate::sql::process::Watch;
+use crate::sql::report::StatementKind;
+use crate::sql::sink::{Outcome, ResultColumn, RowSink, Status};
+use crate::sql::text::cursor::Cursor;
+use crate::sql::text::parser::Extent;
+use crate::sql::values::Params;
+use crate::store::{DateTime, OwnedValue, Snapshot, TableDef, TableWriter, Value};
+
+/// How many rows are changed between two chances to yield.
+const ROWS_PER_SLICE: u64 = 64;
+
+impl Session {
+    pub(super) async fn run_locked(
+        &mut self,
+        query: Arc<Query>,
+        cursor: Cursor<'_>,
+        extent: Extent,
+        scope: &Scope,
+        watch: &Watch,
+        sink: &mut impl RowSink,
+    ) -> Result<()> {
+        let kind = match query.action {
+            Action::Update(_) => StatementKind::Update,
+            Action::Delete => StatementKind::Delete,
+            Action::Read | Action::Lock => StatementKind::RangeSelect,
+        };
+        self.execution.report.kind = kind;
+        let mut write = self.begin_write(watch).await?;
+        let snapshot = write.transaction.snapshot().clone();
+        let is_current = query.schema_version == snapshot.schema_version();
+        let result = match if is_current {
+            Ok(query)
+        } else {
+            self.compile(cursor, extent, scope, &query.signature, &snapshot)
+        } {
+            Ok(query) if matches!(query.action, Action::Lock) => {
+                sink.begin_rows(&query.columns, self.status());
+                self.read_all(&query, snapshot, self.settings(), watch, sink).await.map(|()| None)
+            }
+            Ok(query) => self.change(&query, &mut write, watch).await.map(Some),
+            Err(error) => Err(error),
+        };
+        self.execution.report.kind = kind;
+        match self.end_write(write, result).await? {
+            Some(outcome) => sink.done(outcome, self.status()),
+            None => sink.end_rows(self.status()),
+        }
+        Ok(())
+    }
+
+    async fn read_all(
+        &mut self,
+        query: &Arc<Query>,
+        snapshot: Arc<Snapshot>,
+        settings: Settings,
+        watch: &Watch,
+        sink: &mut impl RowSink,
+    ) -> Result<()> {
+        let step = self.execution.start(query, &snapshot, settings, sink)?;
+        if step == Step::Done {
+            return Ok(());
+        }
+        let host = Host {
+            engine: &self.engine,
+            watch: watch.clone(),
+            max_queue_wait: self.limits.max_queue_wait,
+        };
+        self.execution.resume(step, query, snapshot, host, sink).await
+    }
+
+    async fn change(
+        &mut self,
+        query: &Arc<Query>,
+        write: &mut Write,
+        watch: &Watch,
+    ) -> Result<Outcome> {
+        let Source::Table { id, def } = &query.source else {
+            unreachable!("only a table can be changed")
+        };
+        let snapshot = write.transaction.snapshot().clone();
+        let writer = self.table_writer(
+            write,
+            snapshot.table_by_id(*id).expect("the plan is for this snapshot"),
+        )?;
+        let mut params = Params { strict: true, ..self.execution.params.clone() };
+        params.bind(&query.constants, &mut Default::default())?;
+        let mut apply = Apply {
+            query,
+            def,
+            writer,
+            params,
+            now: DateTime::now(),
+            row: Vec::new(),
+            matched: 0,
+            changed: 0,
+            flushed: 0,
+            error: None,
+        };
+        let settings =
+            Settings { select_limit: u64::MAX, results: Results::Stored, ..self.settings() };
+        let read = self.read_all(query, snapshot, settings, watch, &mut apply).await;
+        self.execution.forget_rows_sent();
+        let Apply { writer, matched, changed, error, .. } = apply;
+        error.map_or(read, Err)?;
+        write.transaction.finish(writer)?;
+        let is_update = matches!(query.action, Action::Update(_));
+        Ok(Outcome {
+            affected_rows: if self.found_rows { matched } else { changed },
+            last_insert_id: 0,
+            info: if is_update {
+                format!("Rows matched: {matched}  Changed: {changed}  Warnings: 0")
+            } else {
+                String::new()
+            },
+        })
+    }
+}
+
+/// A sink that changes each row that it is sent. The rows come from a snapshot, so none is met twice.
+struct Apply<'a> {
+    query: &'a Query,
+    def: &'a TableDef,
+    writer: TableWriter,
+    params: Params,
+    now: DateTime,
+    row: Vec<OwnedValue>,
+    matched: u64,
+    changed: u64,
+    flushed: u64,
+    error: Option<SqlError>,
+}
+
+impl Apply<'_> {
+    fn apply(&mut self) -> Result<bool> {
+        match &self.query.action {
+            Action::Update(assignments) => assign(
+                self.def,
+                assignments,
+                self.row.clone(),
+                &self.params,
+                self.now,
+                &mut self.writer,
+            ),
+            _ => Ok(self
+                .writer
+                .delete(&self.row.iter().map(OwnedValue::as_value).collect::<Vec<_>>())
+                .map(|()| true)?),
+        }
+    }
+}
+
+impl RowSink for Apply<'_> {
+    fn begin_rows(&mut self, _: &Arc<[ResultColumn]>, _: Status) {}
+
+    fn begin_row(&mut self, _: usize) {
+        self.row.clear();
+    }
+
+    fn value(&mut self, _: usize, _: &ResultColumn, value: Value<'_>) {
+        self.row.push(value.into());
+    }
+
+    fn end_row(&mut self) {
+        if self.error.is_none() {
+            self.matched += 1;
+            match self.apply() {
+                Ok(changed) => self.changed += u64::from(changed),
+                Err(error) => self.error = Some(error),
+            }
+        }
+    }
+
+    fn cancel_row(&mut self) {}
+
+    fn end_rows(&mut self, _: Status) {}
+
+    fn done(&mut self, _: Outcome, _: Status) {}
+
+    fn is_full(&self) -> bool {
+        self.error.is_some() || self.matched >= self.flushed + ROWS_PER_SLICE
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        self.flushed = self.matched;
+        self.error.clone().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,323 @@
+//! The way in for text and prepared statements.
+//!
+//! A small read or an empty transaction finishes in plain function calls. Anything that has to wait becomes a
+//! [`Work`] and runs in a boxed future, which keeps a connection's own future small.
+
+use std::sync::Arc;
+
+use super::prepared::{Form, Prepared, is_planned};
+use super::state::Session;
+use super::transaction::Control;
+use crate::sql::error::{Result, SqlError};
+use crate::sql::exec::pooled::Host;
+use crate::sql::exec::run::Step;
+use crate::sql::plan::bind::Scope;
+use crate::sql::plan::cache;
+use crate::sql::plan::query::{Action, Query, Source};
+use crate::sql::report::StatementKind;
+use crate::sql::sink::{Outcome, RowSink};
+use crate::sql::text::cursor::Cursor;
+use crate::sql::text::lexer::Lexer;
+use crate::sql::text::parser::Extent;
+use crate::sql::text::{latin1, shape};
+use crate::sql::values::Tag;
+use crate::store::{Reader, Snapshot};
+
+/// A session keeps the buffers of a statement whose parameters took less than this.
+const KEPT_BYTES: usize = 128 << 10;
+
+/// The rest of a statement that could not finish inline.
+enum Work {
+    Read {
+        step: Step,
+        query: Arc<Query>,
+        snapshot: Arc<Snapshot>,
+    },
+    /// A plan that needs the writer's lock.
+    Locked(Arc<Query>),
+    Control(Control),
+    Command,
+}
+
+impl Session {
+    /// Runs the first statement of `sql`, and returns those that follow it.
+    pub async fn query<'q>(&mut self, sql: &'q [u8], sink: &mut impl RowSink) -> Result<&'q [u8]> {
+        let (rest, work) = self.start_text(sql, sink)?;
+        if let Some(work) = work {
+            let scope = self.variables.scope.clone();
+            Box::pin(self.carry_on(
+                work,
+                &sql[..sql.len() - rest.len()],
+                Extent::Lifted,
+                scope,
+                sink,
+            ))
+            .await?;
+        }
+        self.trim();
+        Ok(rest)
+    }
+
+    /// Runs a prepared statement with the values given to [`Session::params`].
+    pub async fn execute(
+        &mut self,
+        prepared: &mut Prepared,
+        sink: &mut impl RowSink,
+    ) -> Result<()> {
+        if let Some(work) = self.start_prepared(prepared, sink)? {
+            Box::pin(self.carry_on(
+                work,
+                &prepared.text,
+                Extent::Statement,
+                prepared.scope.clone(),
+                sink,
+            ))
+            .await?;
+        }
+        self.trim();
+        Ok(())
+    }
+
+    #[inline]
+    fn begin_statement(&mut self) {
+        self.execution.begin_statement();
+        self.more_results = false;
+        let version = self.engine.limits_version();
+        if version != self.limits_version {
+            (self.limits, self.limits_version) = (self.engine.limits(), version);
+        }
+    }
+
+    #[inline]
+    fn trim(&mut self) {
+        if self.execution.params.slots.memory() + self.shape.len() > KEPT_BYTES {
+            self.execution.shrink();
+            self.shape = Vec::new();
+        }
+    }
+
+    fn start_text<'q>(
+        &mut self,
+        sql: &'q [u8],
+        sink: &mut impl RowSink,
+    ) -> Result<(&'q [u8], Option<Work>)> {
+        self.begin_statement();
+        self.check_length(sql)?;
+        self.params();
+        let cursor = Cursor::new(sql, self.variables.scope.dialect)?;
+        if !is_planned(&cursor.token) {
+            let rest = if memchr::memchr(b';', sql).is_some() {
+                self.rest_after(&cursor.end()?.lexer())?
+            } else {
+                &[]
+            };
+            return Ok((
+                rest,
+                Control::parse(cursor)?
+                    .map_or(Some(Work::Command), |control| self.start_control(control, sink)),
+            ));
+        }
+        let mut lexer = cursor.lexer();
+        self.start_shape();
+        shape::lift(&mut lexer, cursor.token, &mut self.shape, &mut self.execution.params.slots)?;
+        let rest = self.rest_after(&lexer)?;
+        let (reader, was_open) = self.open_snapshot()?;
+        let query = match cache::get(&self.shape) {
+            Some(query) if query.schema_version == reader.schema_version() => query,
+            _ => {
+                let compiled = self.compile(
+                    cursor,
+                    Extent::Lifted,
+                    &self.variables.scope,
+                    &self.execution.params.slots.tags(),
+                    &reader,
+                );
+                let query = self.settle_snapshot(compiled, was_open)?;
+                if query.reusable {
+                    cache::insert(&self.shape, &query);
+                }
+                query
+            }
+        };
+        Ok((rest, self.start_query(&query, reader, was_open, sink)?))
+    }
+
+    /// Starts the cache key with all that a plan depends on beside the text.
+    #[inline]
+    fn start_shape(&mut self) {
+        let Scope { database, dialect, collation } = &self.variables.scope;
+        let database = database.as_deref().unwrap_or_default().as_bytes();
+        let flags = [
+            dialect.no_backslash_escapes,
+            dialect.ansi_quotes,
+            dialect.pipes_as_concat,
+            dialect.latin1,
+        ];
+        self.shape.clear();
+        self.shape.extend_from_slice(&self.engine.id.to_le_bytes());
+        self.shape.extend_from_slice(&flags.map(u8::from));
+        self.shape.extend_from_slice(&[*collation as u8, database.len() as u8]);
+        self.shape.extend_from_slice(database);
+    }
+
+    #[inline]
+    fn rest_after<'q>(&mut self, lexer: &Lexer<'q>) -> Result<&'q [u8]> {
+        let rest = lexer.rest();
+        if !rest.is_empty() && !self.multi_statements {
+            return Err(lexer.error(lexer.sql.len() - rest.len()));
+        }
+        self.more_results = !rest.is_empty();
+        Ok(rest)
+    }
+
+    fn start_prepared(
+        &mut self,
+        prepared: &mut Prepared,
+        sink: &mut impl RowSink,
+    ) -> Result<Option<Work>> {
+        self.begin_statement();
+        if self.execution.params.slots.len() != prepared.param_count() {
+            return Err(SqlError::general(1210, "Incorrect arguments to EXECUTE"));
+        } else if self.variables.scope.dialect.latin1 {
+            latin1::decode(&mut self.execution.params.slots);
+        }
+        let query = match &mut prepared.form {
+            Form::Query(query) => query,
+            Form::Control(control) => return Ok(self.start_control(*control, sink)),
+            Form::Text => return Ok(Some(Work::Command)),
+        };
+        let (reader, was_open) = self.open_snapshot()?;
+        if !query.fits(reader.schema_version(), &self.execution.params.slots) {
+            // A NULL fits any type, so it keeps the last one and the plan settles.
+            let tags = self.execution.params.slots.tags().into_iter().zip(&query.signature);
+            let signature: Vec<Tag> = tags
+                .map(|(tag, &last)| if tag == Tag::Null && query.reusable { last } else { tag })
+                .collect();
+            let cursor = Cursor::new(&prepared.text, prepared.scope.dialect)?;
+            let compiled =
+                self.compile(cursor, Extent::Statement, &prepared.scope, &signature, &reader);
+            *query = self.settle_snapshot(compiled, was_open)?;
+        }
+        self.start_query(query, reader, was_open, sink)
+    }
+
+    /// The snapshot that a read would see, and whether the transaction had one already.
+    #[inline]
+    fn open_snapshot(&mut self) -> Result<(Reader, bool)> {
+        let was_open = self.transaction.pinned.is_some();
+        let pin = self.in_transaction()
+            && !self.transaction.options.read_committed.unwrap_or(self.variables.read_committed);
+        Ok((self.transaction.read(self.engine.store(), pin)?, was_open))
+    }
+
+    /// A statement that could not be planned does not fix the transaction's snapshot.
+    fn settle_snapshot(
+        &mut self,
+        compiled: Result<Arc<Query>>,
+        was_open: bool,
+    ) -> Result<Arc<Query>> {
+        if compiled.is_err() && !was_open {
+            self.transaction.pinned = None;
+        }
+        compiled
+    }
+
+    #[inline]
+    fn start_query(
+        &mut self,
+        query: &Arc<Query>,
+        mut reader: Reader,
+        was_open: bool,
+        sink: &mut impl RowSink,
+    ) -> Result<Option<Work>> {
+        self.warnings.clear();
+        match (&query.source, &query.action) {
+            (Source::Table { id, .. }, Action::Read) => {
+                if let Some(earlier) = self
+                    .transaction
+                    .earlier_snapshot(*id)
+                    .filter(|earlier| earlier.schema_version() == query.schema_version)
+                {
+                    reader = earlier;
+                }
+            }
+            _ if !was_open => self.transaction.pinned = None,
+            _ => {}
+        }
+        if self.variables.scope.dialect.latin1
+            && let Source::Table { def, .. } = &query.source
+        {
+            latin1::check(def, &self.execution.params.slots)?;
+        }
+        if !matches!(query.action, Action::Read) {
+            return Ok(Some(Work::Locked(query.clone())));
+        }
+        sink.begin_rows(&query.columns, self.status());
+        match self.execution.start(query, &reader, self.settings(), sink)? {
+            Step::Done => {
+                sink.end_rows(self.status());
+                Ok(None)
+            }
+            step => Ok(Some(Work::Read { step, query: query.clone(), snapshot: reader.share() })),
+        }
+    }
+
+    /// Begins or ends a transaction, unless there are writes to commit first.
+    #[inline]
+    fn start_control(&mut self, control: Control, sink: &mut impl RowSink) -> Option<Work> {
+        self.execution.report.kind = StatementKind::Transaction;
+        self.warnings.clear();
+        if self.transaction.writer.is_some() && !matches!(control, Control::Rollback) {
+            return Some(Work::Control(control));
+        }
+        self.transaction.end();
+        if let Control::Begin { read_only, snapshot } = control {
+            self.unlock_tables();
+            self.transaction.explicit = true;
+            self.transaction.options.read_only = read_only.or(self.transaction.options.read_only);
+            self.transaction.pinned = snapshot.then(|| self.engine.store().pin());
+        }
+        sink.done(Outcome::default(), self.status());
+        None
+    }
+
+    async fn carry_on(
+        &mut self,
+        work: Work,
+        sql: &[u8],
+        extent: Extent,
+        scope: Scope,
+        sink: &mut impl RowSink,
+    ) -> Result<()> {
+        let time_limit = self.variables.max_execution_time.or(self.limits.max_execution_time);
+        let running = self.process.run(
+            sql,
+            time_limit.filter(|limit| !limit.is_zero() && matches!(work, Work::Read { .. })),
+        );
+        let cursor = Cursor::new(sql, scope.dialect)?;
+        let result = match work {
+            Work::Read { step, query, snapshot } => {
+                let host = Host {
+                    engine: &self.engine,
+                    watch: running.watch.clone(),
+                    max_queue_wait: self.limits.max_queue_wait,
+                };
+                self.execution
+                    .resume(step, &query, snapshot, host, sink)
+                    .await
+                    .map(|()| sink.end_rows(self.status()))
+            }
+            Work::Locked(query) => {
+                self.run_locked(query, cursor, extent, &scope, &running.watch, sink).await
+            }
+            Work::Control(control) => {
+                self.commit().await.map(|()| drop(self.start_control(control, sink)))
+            }
+            Work::Command => self.run_command(cursor, &scope, &running.watch, sink).await,
+        };
+        if self.execution.report.pooled {
+            self.execution.shrink();
+        }
+        result
+    }
+}

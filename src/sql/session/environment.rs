@@ -1,0 +1,145 @@
+//! A session as the binder sees it, and the ways from a session to a plan or to one expression.
+
+use std::sync::Arc;
+
+use sqlparser::ast;
+
+use super::catalog;
+use super::listing::text;
+use super::state::Session;
+use super::variables;
+use crate::sql::engine::SERVER_VERSION;
+use crate::sql::error::{Result, SqlError};
+use crate::sql::exec::eval;
+use crate::sql::plan::bind::{Binder, Environment, Scope};
+use crate::sql::plan::compile::compile;
+use crate::sql::plan::query::Query;
+use crate::sql::text::cursor::Cursor;
+use crate::sql::text::parser::{Extent, Tokens};
+use crate::sql::values::{Tag, Values};
+use crate::store::{DateTime, OwnedValue, Snapshot, TableDef, Value};
+
+/// A session at the start of a statement.
+pub struct Moment<'a> {
+    pub session: &'a Session,
+    pub now: DateTime,
+}
+
+/// Splits `@@scope.name` into whether its scope is global, and its name.
+pub fn system_variable(variable: &str) -> Option<(bool, &str)> {
+    let name = variable.strip_prefix("@@")?;
+    Some(match name.split_once('.') {
+        Some((scope, name))
+            if scope.eq_ignore_ascii_case("SESSION") || scope.eq_ignore_ascii_case("LOCAL") =>
+        {
+            (false, name)
+        }
+        Some((scope, name)) if scope.eq_ignore_ascii_case("GLOBAL") => (true, name),
+        _ => (false, name),
+    })
+}
+
+impl Environment for Moment<'_> {
+    fn variable(&self, variable: &str) -> Result<OwnedValue> {
+        let Session { variables, limits, engine, .. } = self.session;
+        let collation = || {
+            self.session
+                .database()
+                .and_then(|name| Some(engine.store().read().database(name)?.collation))
+                .unwrap_or_default()
+        };
+        match system_variable(&variable.to_ascii_lowercase()) {
+            None => Ok(variables.user(variable)),
+            Some((true, name)) => variables::global(name, limits),
+            Some((false, "collation_database")) => Ok(text(collation().name())),
+            Some((false, "character_set_database")) => Ok(text(collation().charset())),
+            Some((false, name)) => variables.get(name, limits),
+        }
+    }
+
+    fn function(&self, name: &str) -> Option<OwnedValue> {
+        let login = &self.session.process.login;
+        Some(match name {
+            "DATABASE" | "SCHEMA" => self.session.database().map(text).unwrap_or_default(),
+            "USER" | "SESSION_USER" | "SYSTEM_USER" => {
+                let host = login
+                    .host
+                    .parse::<std::net::SocketAddr>()
+                    .map_or_else(|_| login.host.clone(), |address| address.ip().to_string());
+                text(&format!("{}@{host}", login.user))
+            }
+            "CURRENT_USER" => text(&format!("{}@%", login.user)),
+            "VERSION" => text(SERVER_VERSION),
+            "CONNECTION_ID" => Value::UInt(login.id.into()).into(),
+            "LAST_INSERT_ID" => Value::UInt(self.session.last_insert_id).into(),
+            _ => return None,
+        })
+    }
+
+    fn now(&self) -> DateTime {
+        self.now
+    }
+
+    fn parameter(&self, slot: usize) -> OwnedValue {
+        let slots = &self.session.execution.params.slots;
+        if slot < slots.len() { slots.get(slot).into() } else { OwnedValue::default() }
+    }
+
+    fn catalog(&self, snapshot: &Snapshot, table: &str) -> Result<(TableDef, Values)> {
+        let listing = catalog::table(snapshot, table)
+            .ok_or_else(|| SqlError::unsupported(format_args!("information_schema.{table}")))?;
+        Ok((listing.definition(table), listing.values()))
+    }
+}
+
+impl Moment<'_> {
+    /// Parses the expression at `cursor`, and gives it to `bind` with `binder`.
+    pub fn expression<T>(
+        &self,
+        cursor: &mut Cursor<'_>,
+        binder: &mut Binder<'_>,
+        bind: impl FnOnce(&mut Binder<'_>, &ast::Expr) -> Result<T>,
+    ) -> Result<T> {
+        Tokens::read(cursor, Extent::Expression, self.session.limits.max_nesting)?.expression(
+            |expr, tokens| {
+                binder.literals = tokens.constants.clone();
+                bind(binder, expr)
+            },
+        )
+    }
+
+    /// The value of the expression at `cursor`, which names no column.
+    pub fn value(&self, cursor: &mut Cursor<'_>, scope: &Scope) -> Result<OwnedValue> {
+        let params = &self.session.execution.params;
+        let signature = params.slots.tags();
+        let expr =
+            self.expression(cursor, &mut Binder::new(scope, self, &signature), |binder, expr| {
+                Ok(binder.bind(expr)?.settled())
+            })?;
+        eval::constant(&expr, params)
+    }
+}
+
+impl Session {
+    pub(super) fn moment(&self) -> Moment<'_> {
+        Moment { session: self, now: DateTime::now() }
+    }
+
+    #[cold]
+    pub(super) fn compile(
+        &self,
+        mut cursor: Cursor<'_>,
+        extent: Extent,
+        scope: &Scope,
+        signature: &[Tag],
+        snapshot: &Snapshot,
+    ) -> Result<Arc<Query>> {
+        let moment = self.moment();
+        let binder = Binder::new(scope, &moment, signature);
+        if let Some(empty) = catalog::empty_result(cursor, signature)? {
+            return Ok(Arc::new(empty));
+        }
+        compile(Tokens::read(&mut cursor, extent, self.limits.max_nesting)?, binder, snapshot)
+            .map(Arc::new)
+    }
+}

@@ -1,0 +1,216 @@
+//! `LOAD DATA LOCAL INFILE`. The file always comes from the client.
+
+use super::delimited::Format;
+use super::insert::{ROWS_PER_SLICE, column_named};
+use super::inserter::{Inserter, OnDuplicate};
+use super::state::Session;
+use super::write::Write;
+use crate::sql::error::{Result, SqlError, refuse};
+use crate::sql::plan::bind::Scope;
+use crate::sql::process::Watch;
+use crate::sql::sink::{Outcome, RowSink};
+use crate::sql::text::cursor::Cursor;
+use crate::sql::text::latin1;
+use crate::sql::text::lexer::Kind;
+use crate::sql::values::Values;
+use crate::store::{Collation, DateTime, TableDef};
+use crate::yield_if_needed;
+
+const UTF8_MARK: &[u8] = "\u{FEFF}".as_bytes();
+
+struct Load {
+    format: Format,
+    skipped_lines: u64,
+    /// How many fields a record has.
+    width: usize,
+    inserter: Inserter,
+}
+
+impl Session {
+    pub(super) async fn load(
+        &mut self,
+        mut cursor: Cursor<'_>,
+        scope: &Scope,
+        watch: &Watch,
+        sink: &mut impl RowSink,
+    ) -> Result<Outcome> {
+        cursor.take()?;
+        if !cursor.eat("DATA")? {
+            return Err(cursor.unexpected("LOAD"));
+        }
+        cursor.eat_any(&["LOW_PRIORITY", "CONCURRENT"])?;
+        refuse(&[(!cursor.eat("LOCAL")?, "reading a file of the server; use LOAD DATA LOCAL")])?;
+        cursor.expect("INFILE")?;
+        let file = cursor.raw_bytes()?;
+        let mut write = self.begin_write(watch).await?;
+        let result = self.load_file(&file, cursor, scope, &mut write, watch, sink).await;
+        self.end_write(write, result).await
+    }
+
+    async fn load_file(
+        &mut self,
+        file: &[u8],
+        cursor: Cursor<'_>,
+        scope: &Scope,
+        write: &mut Write,
+        watch: &Watch,
+        sink: &mut impl RowSink,
+    ) -> Result<Outcome> {
+        let (mut load, def) = self.parse_load(cursor, scope, write)?;
+        sink.request_file(file).await?;
+        let mut ended = false;
+        if let Err(error) = self.load_records(&mut load, &def, &mut ended, watch, sink).await {
+            // The client sends its whole file before it reads an answer.
+            while !ended && sink.read_file(&mut Vec::new()).await? {}
+            return Err(error);
+        }
+        let counts = load.inserter.counts;
+        write.transaction.finish(load.inserter.writer)?;
+        Ok(Outcome {
+            affected_rows: counts.inserted + counts.deleted,
+            last_insert_id: counts.first_generated_id.unwrap_or(0),
+            info: format!(
+                "Records: {}  Deleted: {}  Skipped: {2}  Warnings: {2}",
+                counts.records, counts.deleted, counts.skipped
+            ),
+        })
+    }
+
+    async fn load_records(
+        &mut self,
+        load: &mut Load,
+        def: &TableDef,
+        ended: &mut bool,
+        watch: &Watch,
+        sink: &mut impl RowSink,
+    ) -> Result<()> {
+        let (mut text, mut field, mut fields) = (Vec::new(), Vec::new(), Values::default());
+        let mut line = 0;
+        while !*ended {
+            // Waiting for twice the text keeps the cost of rereading a long record linear.
+            let wanted = 2 * text.len() + UTF8_MARK.len();
+            while !*ended && text.len() < wanted {
+                *ended = true;
+                *ended = !sink.read_file(&mut text).await?;
+            }
+            refuse(&[(
+                line == 0 && (text.starts_with(b"\xFF\xFE") || text.starts_with(b"\xFE\xFF")),
+                "UTF-16 files; save the file as UTF-8",
+            )])?;
+            let mut at = if line == 0 && text.starts_with(UTF8_MARK) { UTF8_MARK.len() } else { 0 };
+            while at < text.len()
+                && let Some(length) =
+                    load.format.record(&text[at..], *ended, &mut field, &mut fields)?
+            {
+                let is_blank = load.width > 1 && text[at..at + length] == load.format.line_end;
+                (at, line) = (at + length, line + 1);
+                if line <= load.skipped_lines || is_blank {
+                    continue;
+                } else if fields.len() != load.width {
+                    let code = if fields.len() < load.width { 1261 } else { 1262 };
+                    let message = format!(
+                        "Line {line} has {} field(s) for {} column(s); check FIELDS TERMINATED BY",
+                        fields.len(),
+                        load.width
+                    );
+                    return Err(SqlError::new(code, "01000", message));
+                } else if load.format.latin1 {
+                    latin1::check(def, &fields)?;
+                }
+                load.inserter.insert(&fields, 0, &mut self.warnings)?;
+                if line % ROWS_PER_SLICE as u64 == 0 {
+                    yield_if_needed().await;
+                    watch.check()?;
+                }
+            }
+            text.drain(..at);
+            self.check_length(&text)?;
+        }
+        if line == 1 && load.skipped_lines > 0 && fields.len() > load.width {
+            return Err(SqlError::general(
+                1083,
+                "The whole file was read as one ignored line; check LINES TERMINATED BY",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Reads what follows the file's name.
+    fn parse_load(
+        &self,
+        mut cursor: Cursor<'_>,
+        scope: &Scope,
+        write: &mut Write,
+    ) -> Result<(Load, std::sync::Arc<TableDef>)> {
+        let replace = cursor.eat("REPLACE")?;
+        cursor.eat("IGNORE")?;
+        cursor.expect("INTO")?;
+        cursor.expect("TABLE")?;
+        let name = cursor.table_name(scope.database.as_deref())?;
+        let snapshot = write.transaction.snapshot().clone();
+        let table = snapshot.table(&name.database, &name.name)?;
+        let def = table.def();
+        let collation = match cursor.eat_all(&["CHARACTER", "SET"])? || cursor.eat("CHARSET")? {
+            true => Collation::of_charset(&cursor.name_or_text()?)?,
+            false => snapshot
+                .database(scope.database.as_ref().unwrap_or(&name.database))
+                .map_or(def.collation, |database| database.collation),
+        };
+        let format =
+            Format { latin1: collation.charset() == "latin1", ..parse_format(&mut cursor)? };
+        let mut skipped_lines = 0;
+        if cursor.eat("IGNORE")? {
+            skipped_lines = cursor.integer()?;
+            cursor.eat_any(&["LINES", "ROWS"])?;
+        }
+        let targets = match !cursor.eat_all(&["(", ")"])? && cursor.token.is("(") {
+            true => cursor.parenthesized(|cursor| match cursor.token.kind {
+                Kind::Variable => cursor.take().map(|_| None),
+                _ => column_named(def, cursor).map(Some),
+            })?,
+            false => (0..def.columns.len()).map(Some).collect(),
+        };
+        cursor.finish("LOAD DATA ...")?;
+        let mut inserter = Inserter::new(
+            def.clone(),
+            self.table_writer(write, table)?,
+            &targets,
+            DateTime::now(),
+        )?;
+        // As in MySQL, LOCAL implies IGNORE.
+        (inserter.on_duplicate, inserter.ignore) =
+            (if replace { OnDuplicate::Replace } else { OnDuplicate::Fail }, true);
+        Ok((Load { format, skipped_lines, width: targets.len(), inserter }, def.clone()))
+    }
+}
+
+fn parse_format(cursor: &mut Cursor<'_>) -> Result<Format> {
+    fn one_byte(cursor: &mut Cursor<'_>) -> Result<Option<u8>> {
+        match cursor.raw_bytes()?[..] {
+            [] => Ok(None),
+            [byte] => Ok(Some(byte)),
+            _ => Err(SqlError::invalid(1083, "ENCLOSED BY and ESCAPED BY take one character")),
+        }
+    }
+    let mut format = Format::default();
+    if cursor.eat_any(&["FIELDS", "COLUMNS"])? {
+        loop {
+            if cursor.eat_all(&["TERMINATED", "BY"])? {
+                format.field_end = cursor.raw_bytes()?;
+            } else if cursor.eat_all(&["OPTIONALLY", "ENCLOSED", "BY"])?
+                || cursor.eat_all(&["ENCLOSED", "BY"])?
+            {
+                format.quote = one_byte(cursor)?;
+            } else if cursor.eat_all(&["ESCAPED", "BY"])? {
+                format.escape = one_byte(cursor)?;
+            } else {
+                break;
+            }
+        }
+    }
+    if cursor.eat("LINES")? && cursor.eat_all(&["TERMINATED", "BY"])? {
+        format.line_end = cursor.raw_bytes()?;
+    }
+    refuse(&[(format.field_end.is_empty() || format.line_end.is_empty(), "fixed-width files")])?;
+    Ok(format)
+}

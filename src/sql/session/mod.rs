@@ -1,0 +1,25 @@
+//! A connection's state, and the statements that it runs.
+
+mod catalog;
+mod change;
+mod command;
+mod create_table;
+mod ddl;
+mod delimited;
+mod describe;
+mod dispatch;
+mod environment;
+mod insert;
+mod inserter;
+mod listing;
+mod load;
+mod prepared;
+mod set;
+mod show;
+mod state;
+mod transaction;
+mod variables;
+mod write;
+
+pub use prepared::Prepared;
+pub use state::Session;

@@ -1,0 +1,117 @@
+//! Prepared statements.
+
+use std::sync::Arc;
+
+use super::state::Session;
+use super::transaction::Control;
+use crate::sql::error::{Result, SqlError};
+use crate::sql::plan::bind::Scope;
+use crate::sql::plan::query::{Action, Query};
+use crate::sql::plan::types;
+use crate::sql::sink::ResultColumn;
+use crate::sql::text::cursor::Cursor;
+use crate::sql::text::lexer::Token;
+use crate::sql::text::parser::Extent;
+use crate::sql::values::Tag;
+use crate::store::{Collation, ColumnType};
+
+const MAX_PARAMETERS: usize = u16::MAX as usize;
+
+/// A statement to be run many times by [`Session::execute`].
+pub struct Prepared {
+    pub(super) text: Box<[u8]>,
+    pub(super) scope: Scope,
+    pub(super) form: Form,
+    param_types: Vec<ColumnType>,
+}
+
+pub(super) enum Form {
+    /// The latest plan. It is made again when the schema or the types of the parameters change.
+    Query(Arc<Query>),
+    Control(Control),
+    /// Read from its text at each execution.
+    Text,
+}
+
+impl Prepared {
+    /// How many `?` the statement has.
+    pub fn param_count(&self) -> usize {
+        self.param_types.len()
+    }
+
+    /// A type to announce for each parameter. Any type may be bound.
+    pub fn param_types(&self) -> &[ColumnType] {
+        &self.param_types
+    }
+
+    /// The columns of the result, if they are known before it runs.
+    pub fn columns(&self) -> &[ResultColumn] {
+        match &self.form {
+            Form::Query(query) if matches!(query.action, Action::Read | Action::Lock) => {
+                &query.columns
+            }
+            _ => &[],
+        }
+    }
+
+    /// The statement as it was prepared.
+    pub fn text(&self) -> &[u8] {
+        &self.text
+    }
+}
+
+/// Whether a statement that starts with `token` is compiled to a plan.
+#[inline]
+pub(super) fn is_planned(token: &Token<'_>) -> bool {
+    token.is("SELECT") || token.is("UPDATE") || token.is("DELETE")
+}
+
+impl Session {
+    /// Checks a statement and plans it.
+    pub fn prepare(&mut self, sql: &[u8]) -> Result<Prepared> {
+        self.check_length(sql)?;
+        self.params();
+        let scope = self.variables.scope.clone();
+        let cursor = Cursor::new(sql, scope.dialect)?;
+        let end = cursor.end()?;
+        if !end.lexer().rest().is_empty() {
+            return Err(end.syntax_error());
+        } else if end.parameters > MAX_PARAMETERS {
+            return Err(SqlError::general(
+                1390,
+                "Prepared statement contains too many placeholders",
+            ));
+        }
+        let form = if is_planned(&cursor.token) {
+            Form::Query(self.compile(
+                cursor,
+                Extent::Statement,
+                &scope,
+                &vec![Tag::Null; end.parameters],
+                &self.engine.store().read(),
+            )?)
+        } else {
+            self.check_command(cursor, &scope)?;
+            Control::parse(cursor)?.map_or(Form::Text, Form::Control)
+        };
+        Ok(Prepared {
+            text: sql.into(),
+            scope,
+            form,
+            param_types: vec![types::string(Collation::default()); end.parameters],
+        })
+    }
+
+    #[inline]
+    pub(super) fn check_length(&self, sql: &[u8]) -> Result<()> {
+        let limit = self.limits.max_sql_bytes;
+        if sql.len() > limit {
+            return Err(SqlError::new(
+                1153,
+                "08S01",
+                format!("The statement is longer than max_allowed_packet ({limit} bytes)"),
+            ));
+        }
+        Ok(())
+    }
+}

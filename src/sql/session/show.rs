@@ -1,0 +1,265 @@
+//! `SHOW`, `DESCRIBE` and `EXPLAIN`.
+
+use std::iter::once;
+use std::sync::Arc;
+
+use bumpalo::Bump;
+
+use super::listing::{Listing, maybe_text, number, text};
+use super::prepared::is_planned;
+use super::state::Session;
+use super::variables::Variables;
+use super::{catalog, describe};
+use crate::sql::error::{Result, SqlError};
+use crate::sql::exec::eval::{Frame, Row};
+use crate::sql::exec::{explain, like};
+use crate::sql::plan::bind::{Binder, Scope};
+use crate::sql::plan::expr::Constants;
+use crate::sql::text::cursor::{Cursor, no_database};
+use crate::sql::text::lexer::Kind;
+use crate::sql::text::literal::quote_name;
+use crate::sql::text::parser::Extent;
+use crate::sql::values::Values;
+use crate::store::{Collation, Snapshot, Table};
+
+/// Where each column of `DESCRIBE` and of `SHOW FULL COLUMNS` is in `information_schema.COLUMNS`.
+#[rustfmt::skip]
+const BRIEF_COLUMNS: &[(usize, &str)] = &[(3, "Field"), (11, "Type"), (6, "Null"), (12, "Key"), (5, "Default"), (13, "Extra")];
+#[rustfmt::skip]
+const FULL_COLUMNS: &[(usize, &str)] = &[
+    (3, "Field"), (11, "Type"), (10, "Collation"), (6, "Null"), (12, "Key"), (5, "Default"), (13, "Extra"),
+    (14, "Privileges"), (15, "Comment"),
+];
+#[rustfmt::skip]
+const INDEX_COLUMNS: &[(usize, &str)] = &[
+    (2, "Table"), (3, "Non_unique"), (4, "Key_name"), (5, "Seq_in_index"), (6, "Column_name"), (7, "Collation"),
+    (8, "Cardinality"), (9, "Sub_part"), (10, "Packed"), (11, "Null"), (12, "Index_type"), (13, "Comment"), (14, "Index_comment"),
+];
+#[rustfmt::skip]
+const STATUS_COLUMNS: &[(usize, &str)] = &[
+    (2, "Name"), (4, "Engine"), (5, "Rows"), (6, "Data_length"), (7, "Auto_increment"), (8, "Collation"), (9, "Create_options"),
+    (10, "Comment"),
+];
+
+impl Session {
+    pub(super) fn show(&mut self, mut cursor: Cursor<'_>, scope: &Scope) -> Result<Listing> {
+        let snapshot =
+            self.transaction.read(self.engine.store(), self.transaction.pinned.is_some())?;
+        let listing = if cursor.take()?.is("SHOW") {
+            let listing = self.listing(&mut cursor, scope, &snapshot)?;
+            self.narrow(listing, &mut cursor, scope)?
+        } else if is_planned(&cursor.token) {
+            let query = self.compile(
+                cursor,
+                Extent::Statement,
+                scope,
+                &self.execution.params.slots.tags(),
+                &snapshot,
+            )?;
+            let row = self.execution.explain(&query, &snapshot, self.settings())?;
+            return Ok(Listing::new(&explain::COLUMNS, [row.map(maybe_text).into()]));
+        } else if cursor.token.is_any(&["ANALYZE", "INSERT", "REPLACE", "FOR", "WITH"])
+            || cursor.peek()?.is("=")
+        {
+            return Err(cursor.unexpected("EXPLAIN"));
+        } else {
+            catalog::columns(once(table(&mut cursor, scope, &snapshot)?)).project(BRIEF_COLUMNS)
+        };
+        cursor.finish("SHOW ...")?;
+        Ok(listing)
+    }
+
+    fn listing(
+        &self,
+        cursor: &mut Cursor<'_>,
+        scope: &Scope,
+        snapshot: &Snapshot,
+    ) -> Result<Listing> {
+        let full = cursor.eat("FULL")?;
+        let global = !cursor.eat_any(&["SESSION", "LOCAL"])? && cursor.eat("GLOBAL")?;
+        let subject = *cursor;
+        Ok(match cursor.take()?.upper().as_str() {
+            "DATABASES" | "SCHEMAS" => catalog::schemata(snapshot).project(&[(1, "Database")]),
+            "TABLES" => {
+                let database = database(cursor, scope, snapshot)?;
+                let title = format!("Tables_in_{database}");
+                catalog::tables(snapshot.tables(&database))
+                    .project(&[(2, title.as_str()), (3, "Table_type")][..1 + usize::from(full)])
+            }
+            "TABLE" if cursor.eat("STATUS")? => {
+                catalog::tables(snapshot.tables(&database(cursor, scope, snapshot)?))
+                    .project(STATUS_COLUMNS)
+            }
+            "COLUMNS" | "FIELDS" if cursor.eat_any(&["FROM", "IN"])? => {
+                catalog::columns(once(table(cursor, scope, snapshot)?)).project(if full {
+                    FULL_COLUMNS
+                } else {
+                    BRIEF_COLUMNS
+                })
+            }
+            "INDEX" | "INDEXES" | "KEYS" if cursor.eat_any(&["FROM", "IN"])? => {
+                catalog::statistics(once(table(cursor, scope, snapshot)?)).project(INDEX_COLUMNS)
+            }
+            "CREATE" if cursor.eat("TABLE")? => {
+                let table = table(cursor, scope, snapshot)?;
+                Listing::new(
+                    &["Table", "Create Table"],
+                    [vec![text(&table.def().name), text(&describe::create_table(table))]],
+                )
+            }
+            "CREATE" if cursor.eat_any(&["DATABASE", "SCHEMA"])? => {
+                create_database(cursor, snapshot)?
+            }
+            "CREATE" => return Err(cursor.unexpected("SHOW CREATE")),
+            "VARIABLES" if global => {
+                Listing::new(&["Variable_name", "Value"], Variables::default().list(&self.limits)?)
+            }
+            "VARIABLES" => {
+                Listing::new(&["Variable_name", "Value"], self.variables.list(&self.limits)?)
+            }
+            "STATUS" => Listing::new(
+                &["Variable_name", "Value"],
+                [vec![text("Threads_connected"), text(&self.engine.session_count().to_string())]],
+            ),
+            "WARNINGS" => {
+                let rows = self.warnings.kept.iter().map(|warning| {
+                    vec![
+                        text("Warning"),
+                        number(u64::from(warning.code())),
+                        text(warning.message()),
+                    ]
+                });
+                Listing::new(&["Level", "#Code", "Message"], rows)
+            }
+            "PROCESSLIST" => self.process_list(full),
+            "COLLATION" => {
+                let row = |collation: &Collation| {
+                    vec![
+                        text(collation.name()),
+                        text(collation.charset()),
+                        number(u64::from(collation.id())),
+                    ]
+                };
+                Listing::new(&["Collation", "Charset", "#Id"], Collation::ALL.iter().map(row))
+            }
+            "TRIGGERS" => database(cursor, scope, snapshot)
+                .map(|_| Listing::new(&["Trigger", "Event", "Table", "Statement", "Timing"], []))?,
+            "EVENTS" => {
+                database(cursor, scope, snapshot).map(|_| Listing::new(&["Db", "Name"], []))?
+            }
+            "FUNCTION" | "PROCEDURE" if cursor.eat("STATUS")? => {
+                Listing::new(&["Db", "Name", "Type"], [])
+            }
+            _ => return Err(subject.unexpected("SHOW")),
+        })
+    }
+
+    /// Applies a `LIKE`, which tests the first column, or a `WHERE`.
+    fn narrow(
+        &self,
+        mut listing: Listing,
+        cursor: &mut Cursor<'_>,
+        scope: &Scope,
+    ) -> Result<Listing> {
+        let mut kept = Vec::new();
+        if cursor.eat("LIKE")? {
+            let pattern = self.moment().value(cursor, scope)?.as_value().to_string();
+            let collation = listing.columns[0].ty.collation().unwrap_or_default();
+            for row in std::mem::take(&mut listing.rows) {
+                if like::matches(
+                    collation,
+                    row[0].as_value().bytes().unwrap_or_default(),
+                    pattern.as_bytes(),
+                    Some('\\'),
+                )? {
+                    kept.push(row);
+                }
+            }
+        } else if cursor.eat("WHERE")? {
+            let (moment, mut params) = (self.moment(), self.execution.params.clone());
+            let signature = params.slots.tags();
+            let mut binder = Binder::new(scope, &moment, &signature);
+            (binder.table, binder.clause) =
+                (Some(Arc::new(listing.definition(""))), "where clause");
+            let mut test =
+                moment.expression(cursor, &mut binder, |binder, test| binder.condition(test))?;
+            let mut constants = Constants::after(signature.len());
+            constants.hoist(&mut test);
+            params.bind(&constants, &mut Values::default())?;
+            for row in std::mem::take(&mut listing.rows) {
+                if (Frame { row: Row::Owned(&row), params: &params, arena: &Bump::new() })
+                    .passes([&test])?
+                {
+                    kept.push(row);
+                }
+            }
+        }
+        listing.rows.append(&mut kept);
+        Ok(listing)
+    }
+
+    fn process_list(&self, full: bool) -> Listing {
+        let rows = self.engine.processes(&self.process.login).into_iter().map(|process| {
+            let (login, activity) = (&process.login, process.activity().clone());
+            let (command, state) =
+                if activity.running.is_some() { ("Query", "executing") } else { ("Sleep", "") };
+            let seconds =
+                activity.running.as_ref().map_or(0, |(_, since)| since.elapsed().as_secs());
+            let sql = activity
+                .running
+                .map(|(sql, _)| if full { sql } else { sql.chars().take(100).collect() });
+            let who = [
+                number(u64::from(login.id)),
+                text(&login.user),
+                text(&login.host),
+                maybe_text(activity.database),
+            ];
+            who.into_iter()
+                .chain([text(command), number(seconds), text(state), maybe_text(sql)])
+                .collect()
+        });
+        Listing::new(&["#Id", "User", "Host", "db", "Command", "#Time", "State", "Info"], rows)
+    }
+}
+
+/// Reads `[FROM database]`.
+fn database(cursor: &mut Cursor<'_>, scope: &Scope, snapshot: &Snapshot) -> Result<String> {
+    let name = if cursor.eat_any(&["FROM", "IN"])? {
+        cursor.name()?
+    } else {
+        scope.database.clone().ok_or_else(no_database)?
+    };
+    if snapshot.database(&name).is_none()
+        && !name.eq_ignore_ascii_case(crate::sql::text::cursor::CATALOG)
+    {
+        return Err(SqlError::unknown_database(&name));
+    }
+    Ok(name)
+}
+
+/// Reads `table [FROM database]`.
+fn table<'a>(cursor: &mut Cursor<'_>, scope: &Scope, snapshot: &'a Snapshot) -> Result<&'a Table> {
+    if matches!(cursor.token.kind, Kind::Word | Kind::Name)
+        && cursor.peek()?.is_any(&["FROM", "IN"])
+    {
+        let name = cursor.name()?;
+        return Ok(snapshot.table(&database(cursor, scope, snapshot)?, &name)?);
+    }
+    let name = cursor.table_name(scope.database.as_deref())?;
+    Ok(snapshot.table(&name.database, &name.name)?)
+}
+
+fn create_database(cursor: &mut Cursor<'_>, snapshot: &Snapshot) -> Result<Listing> {
+    let condition =
+        if cursor.eat_all(&["IF", "NOT", "EXISTS"])? { "/*!32312 IF NOT EXISTS*/ " } else { "" };
+    let name = cursor.name()?;
+    let collation =
+        snapshot.database(&name).ok_or_else(|| SqlError::unknown_database(&name))?.collation;
+    let options = format!(
+        "/*!40100 DEFAULT CHARACTER SET {} COLLATE {} */",
+        collation.charset(),
+        collation.name()
+    );
+    let statement = format!("CREATE DATABASE {condition}{} {options}", quote_name(&name));
+    Ok(Listing::new(&["Database", "Create Database"], [vec![text(&name), text(&statement)]]))
+}

@@ -1,0 +1,155 @@
+//! A session's transaction: its snapshot, its writer and its savepoints.
+
+use crate::sql::error::{Result, SqlError};
+use crate::sql::text::cursor::Cursor;
+use crate::store::{Pinned, Reader, Savepoint, Store, TableId, Transaction};
+
+#[derive(Default)]
+pub struct TransactionState {
+    /// Opened by `BEGIN`.
+    pub explicit: bool,
+    /// Taken at the first read of a table.
+    pub pinned: Option<Pinned>,
+    /// Taken at the first write, and held to the end.
+    pub writer: Option<Transaction>,
+    pub written: Vec<TableId>,
+    /// `None` for one that was set before the first write.
+    savepoints: Vec<(String, Option<Savepoint>)>,
+    /// What was asked for this transaction alone.
+    pub options: Options,
+}
+
+/// `None` leaves the choice to the session's variables.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub read_only: Option<bool>,
+    pub read_committed: Option<bool>,
+}
+
+/// A statement that starts or ends a transaction.
+#[derive(Clone, Copy, Debug)]
+pub enum Control {
+    Begin { read_only: Option<bool>, snapshot: bool },
+    Commit,
+    Rollback,
+}
+
+impl Control {
+    /// Reads the statement at `cursor` to its end if it is one of these.
+    pub fn parse(mut cursor: Cursor<'_>) -> Result<Option<Self>> {
+        let verb = cursor.take()?;
+        let (mut read_only, mut snapshot) = (None, false);
+        if verb.is("START") && cursor.eat("TRANSACTION")? {
+            while !cursor.at_end() {
+                if cursor.eat_all(&["WITH", "CONSISTENT", "SNAPSHOT"])? {
+                    snapshot = true;
+                } else {
+                    read_only = Some(access_mode(&mut cursor)?);
+                }
+                cursor.eat(",")?;
+            }
+        } else if verb.is_any(&["BEGIN", "COMMIT", "ROLLBACK"]) {
+            cursor.eat("WORK")?;
+            if verb.is("ROLLBACK") && cursor.token.is("TO") {
+                return Ok(None);
+            }
+            cursor.finish("a transaction statement with")?;
+        } else {
+            return Ok(None);
+        }
+        Ok(Some(match verb {
+            _ if verb.is("COMMIT") => Self::Commit,
+            _ if verb.is("ROLLBACK") => Self::Rollback,
+            _ => Self::Begin { read_only, snapshot },
+        }))
+    }
+}
+
+/// Reads `READ ONLY` as true and `READ WRITE` as false.
+pub fn access_mode(cursor: &mut Cursor<'_>) -> Result<bool> {
+    cursor.expect("READ")?;
+    let read_only = cursor.eat("ONLY")?;
+    if !read_only {
+        cursor.expect("WRITE")?;
+    }
+    Ok(read_only)
+}
+
+impl TransactionState {
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.explicit || self.pinned.is_some() || self.writer.is_some()
+    }
+
+    /// What a read sees. With `pin`, later reads see the same.
+    #[inline]
+    pub fn read(&mut self, store: &Store, pin: bool) -> Result<Reader> {
+        match &self.writer {
+            Some(writer) => Ok(writer.read()),
+            None if !pin => Ok(store.read()),
+            None => self.pinned.get_or_insert_with(|| store.pin()).read().map_err(|expired| {
+                self.end();
+                expired.into()
+            }),
+        }
+    }
+
+    /// In a writing transaction, the earlier snapshot that a table it has not written is still read from.
+    #[inline]
+    pub fn earlier_snapshot(&self, table: TableId) -> Option<Reader> {
+        let pinned = self
+            .pinned
+            .as_ref()
+            .filter(|_| self.writer.is_some() && !self.written.contains(&table))?;
+        pinned.read().ok()
+    }
+
+    /// Closes the transaction, and hands over its writes, if any, to be committed or dropped.
+    #[inline]
+    pub fn end(&mut self) -> Option<Transaction> {
+        if self.is_open() {
+            self.options = Options::default();
+        }
+        (self.explicit, self.pinned) = (false, None);
+        self.written.clear();
+        self.savepoints.clear();
+        self.writer.take()
+    }
+
+    pub fn set_savepoint(&mut self, name: String) -> Result<()> {
+        const MAX_SAVEPOINTS: usize = 4096;
+        self.savepoints.retain(|(other, _)| !other.eq_ignore_ascii_case(&name));
+        if self.savepoints.len() == MAX_SAVEPOINTS || name.len() > 256 {
+            return Err(SqlError::unsupported(format_args!(
+                "more than {MAX_SAVEPOINTS} savepoints, or a name this long"
+            )));
+        }
+        self.savepoints.push((name, self.writer.as_ref().map(Transaction::savepoint)));
+        Ok(())
+    }
+
+    pub fn release_savepoint(&mut self, name: &str) -> Result<()> {
+        let position = self.savepoint(name)?;
+        self.savepoints.truncate(position);
+        Ok(())
+    }
+
+    pub fn rollback_to(&mut self, name: &str) -> Result<()> {
+        let position = self.savepoint(name)?;
+        self.savepoints.truncate(position + 1);
+        match (&self.savepoints[position].1, &mut self.writer) {
+            (Some(savepoint), Some(writer)) => writer.rollback_to(savepoint),
+            _ => {
+                self.writer = None;
+                self.written.clear();
+            }
+        }
+        Ok(())
+    }
+
+    fn savepoint(&self, name: &str) -> Result<usize> {
+        let position =
+            self.savepoints.iter().position(|(other, _)| other.eq_ignore_ascii_case(name));
+        position.ok_or_else(|| SqlError::invalid(1305, format!("SAVEPOINT {name} does not exist")))
+    }
+}

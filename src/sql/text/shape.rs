@@ -1,0 +1,103 @@
+//! The shape of a statement: its text with the literals lifted out. Statements of one shape share a plan.
+
+use super::lexer::{Dialect, Kind, Lexer, Token};
+use super::literal;
+use crate::sql::error::{Result, SqlError};
+use crate::sql::values::{Tag, Values};
+
+/// The most tokens in a statement other than the rows of an `INSERT`.
+pub const MAX_TOKENS: usize = 300_000;
+
+const REDACTED_BYTES: usize = 1024;
+
+/// Tracks whether literals at this point of a statement are mere parameters.
+///
+/// They are not in a select list, where their text names a column, nor where they may be a position or have to
+/// match the select list: `GROUP BY`, `HAVING` and `ORDER BY`.
+#[derive(Default)]
+pub struct Lifting(bool);
+
+impl Lifting {
+    /// Takes the next token, and says whether it is lifted.
+    #[inline]
+    pub fn lifts(&mut self, token: &Token<'_>) -> bool {
+        if token.kind == Kind::Word {
+            self.0 = match token.text.len() {
+                3 => self.0 || token.is("SET"),
+                5 if self.0 => !token.is("GROUP") && !token.is("ORDER"),
+                5 => token.is("WHERE") || token.is("LIMIT"),
+                6 => self.0 && !token.is("HAVING"),
+                _ => self.0,
+            };
+        }
+        self.0 && token.kind.is_literal()
+    }
+}
+
+pub fn too_many_tokens() -> SqlError {
+    SqlError::too_complex(format_args!("it has more than {MAX_TOKENS} tokens"))
+}
+
+/// Reads the statement that starts with `first`, appending its shape to `shape` and its literals to `values`.
+pub fn lift(
+    lexer: &mut Lexer<'_>,
+    first: Token<'_>,
+    shape: &mut Vec<u8>,
+    values: &mut Values,
+) -> Result<()> {
+    let mut lifting = Lifting::default();
+    let (mut copied, mut end) = (first.start, first.end);
+    for _ in 0..MAX_TOKENS {
+        let token = lexer.next()?;
+        if token.kind == Kind::End {
+            shape.extend_from_slice(&lexer.sql[copied..end]);
+            return Ok(());
+        }
+        end = token.end;
+        if lifting.lifts(&token) {
+            literal::push(&token, lexer.dialect, values)?;
+            shape.extend_from_slice(&lexer.sql[copied..token.start]);
+            shape.extend_from_slice(&[0xFF, code(values.tag(values.len() - 1))]);
+            copied = end;
+        }
+    }
+    Err(too_many_tokens())
+}
+
+fn code(tag: Tag) -> u8 {
+    match tag {
+        Tag::Int => 0,
+        Tag::UInt => 1,
+        Tag::Double => 2,
+        Tag::String(form) => 3 + form as u8,
+        Tag::Decimal(scale) => scale.saturating_add(8),
+        Tag::Null | Tag::Date | Tag::DateTime(_) | Tag::Time(_) => {
+            unreachable!("no literal token has this type")
+        }
+    }
+}
+
+/// The start of the first statement of `sql`, without comments and with `?` for each literal.
+pub fn redact(sql: &[u8]) -> String {
+    let mut lexer = Lexer::new(sql, Dialect::default());
+    let (mut text, mut end) = (Vec::new(), 0);
+    while let Ok(token) = lexer.next()
+        && token.kind != Kind::End
+        && text.len() < REDACTED_BYTES
+    {
+        if token.start > end && !text.is_empty() {
+            text.push(b' ');
+        }
+        text.extend_from_slice(if token.kind.is_literal() { b"?" } else { token.text });
+        end = token.end;
+        // Under NO_BACKSLASH_ESCAPES this string ended earlier, and what follows could be the inside of the next.
+        if token.kind.is_literal()
+            && token.text.windows(2).any(|pair| pair == b"\\'" || pair == b"\\\"")
+        {
+            text.extend_from_slice(b" ...");
+            break;
+        }
+    }
+    text.truncate(REDACTED_BYTES);
+    String::from_utf8_lossy(&text).into_owned()
+}

@@ -1,0 +1,238 @@
+//! A compact, reusable list of values: parameters, and rows laid end to end.
+
+use super::error::{Result, SqlError, excerpt};
+use crate::store::{DateTime, Decimal, Time, Value};
+
+/// A value in 16 bytes. Strings and decimals lie in side buffers.
+#[derive(Clone, Copy, Debug)]
+enum Cell {
+    Null,
+    /// The word `DEFAULT` in an `INSERT`. It reads as NULL.
+    Default,
+    Int(i64),
+    UInt(u64),
+    Float(f32),
+    Double(f64),
+    Decimal(usize),
+    /// Text that is not `utf8` reads as bytes.
+    String {
+        form: Form,
+        utf8: bool,
+        len: u32,
+        start: usize,
+    },
+    Enum {
+        index: u16,
+        len: u32,
+        start: usize,
+    },
+    Year(u16),
+    Date(DateTime),
+    DateTime(DateTime, u8),
+    Time(Time, u8),
+}
+
+/// How a string was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    Text,
+    Bytes,
+    /// A hexadecimal literal: bytes beside a string, a number beside a number.
+    Hex,
+}
+
+/// As much of a parameter's type as a plan depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Tag {
+    Null,
+    Int,
+    UInt,
+    Double,
+    Decimal(u8),
+    String(Form),
+    Date,
+    DateTime(u8),
+    Time(u8),
+}
+
+impl Tag {
+    pub fn of(value: Value<'_>) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Int(_) => Self::Int,
+            Value::UInt(_) | Value::Year(_) => Self::UInt,
+            Value::Float(_) | Value::Double(_) => Self::Double,
+            Value::Decimal(decimal) => Self::Decimal(decimal.scale()),
+            Value::Text(_) | Value::Enum(..) => Self::String(Form::Text),
+            Value::Bytes(_) => Self::String(Form::Bytes),
+            Value::Date(_) => Self::Date,
+            Value::DateTime(_, digits) => Self::DateTime(digits),
+            Value::Time(_, digits) => Self::Time(digits),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Values {
+    cells: Vec<Cell>,
+    bytes: Vec<u8>,
+    decimals: Vec<Decimal>,
+}
+
+impl Values {
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        size_of_val(&self.cells[..]) + self.bytes.len() + size_of_val(&self.decimals[..])
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.cells.clear();
+        self.bytes.clear();
+        self.decimals.clear();
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: Value<'_>) {
+        let start = self.bytes.len();
+        let mut keep = |text: &[u8]| {
+            self.bytes.extend_from_slice(text);
+            text.len() as u32
+        };
+        let cell = match value {
+            Value::Null => Cell::Null,
+            Value::Int(n) => Cell::Int(n),
+            Value::UInt(n) => Cell::UInt(n),
+            Value::Float(x) => Cell::Float(x),
+            Value::Double(x) => Cell::Double(x),
+            Value::Decimal(decimal) => {
+                self.decimals.push(decimal);
+                Cell::Decimal(self.decimals.len() - 1)
+            }
+            Value::Text(text) => {
+                Cell::String { form: Form::Text, utf8: true, len: keep(text), start }
+            }
+            Value::Bytes(bytes) => {
+                Cell::String { form: Form::Bytes, utf8: false, len: keep(bytes), start }
+            }
+            Value::Enum(index, label) => Cell::Enum { index, len: keep(label), start },
+            Value::Year(year) => Cell::Year(year),
+            Value::Date(date) => Cell::Date(date),
+            Value::DateTime(at, digits) => Cell::DateTime(at, digits),
+            Value::Time(time, digits) => Cell::Time(time, digits),
+        };
+        self.cells.push(cell);
+    }
+
+    pub fn push_default(&mut self) {
+        self.cells.push(Cell::Default);
+    }
+
+    /// Adds the string that `write` appends.
+    #[inline]
+    pub fn push_string(&mut self, form: Form, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        let text = &self.bytes[start..];
+        let utf8 =
+            form == Form::Text && (text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok());
+        self.cells.push(Cell::String { form, utf8, len: text.len() as u32, start });
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Value<'_> {
+        let bytes = |start: usize, len: u32| &self.bytes[start..start + len as usize];
+        match self.cells[index] {
+            Cell::Null | Cell::Default => Value::Null,
+            Cell::Int(n) => Value::Int(n),
+            Cell::UInt(n) => Value::UInt(n),
+            Cell::Float(x) => Value::Float(x),
+            Cell::Double(x) => Value::Double(x),
+            Cell::Decimal(at) => Value::Decimal(self.decimals[at]),
+            Cell::String { utf8: true, len, start, .. } => Value::Text(bytes(start, len)),
+            Cell::String { len, start, .. } => Value::Bytes(bytes(start, len)),
+            Cell::Enum { index, len, start } => Value::Enum(index, bytes(start, len)),
+            Cell::Year(year) => Value::Year(year),
+            Cell::Date(date) => Value::Date(date),
+            Cell::DateTime(at, digits) => Value::DateTime(at, digits),
+            Cell::Time(time, digits) => Value::Time(time, digits),
+        }
+    }
+
+    #[inline]
+    pub fn tag(&self, index: usize) -> Tag {
+        match self.cells[index] {
+            Cell::Int(_) => Tag::Int,
+            Cell::String { form: Form::Hex, .. } => Tag::String(Form::Hex),
+            _ => Tag::of(self.get(index)),
+        }
+    }
+
+    /// How a string was written, whatever it turned out to hold.
+    pub fn form(&self, index: usize) -> Option<Form> {
+        if let Cell::String { form, .. } = self.cells[index] { Some(form) } else { None }
+    }
+
+    pub fn tags(&self) -> Vec<Tag> {
+        (0..self.len()).map(|index| self.tag(index)).collect()
+    }
+
+    pub fn is_default(&self, index: usize) -> bool {
+        matches!(self.cells[index], Cell::Default)
+    }
+
+    pub fn range(&self, start: usize, len: usize) -> impl Iterator<Item = Value<'_>> {
+        (start..start + len).map(|index| self.get(index))
+    }
+}
+
+impl<'a> Extend<Value<'a>> for Values {
+    fn extend<I: IntoIterator<Item = Value<'a>>>(&mut self, values: I) {
+        values.into_iter().for_each(|value| self.push(value));
+    }
+}
+
+/// The parameters of the statement about to run.
+#[derive(Clone, Debug, Default)]
+pub struct Params {
+    /// The parameters, and after them the plan's constants.
+    pub(super) slots: Values,
+    /// For each `IN` list of the plan, its slots in sorted order.
+    pub(super) lists: Vec<Vec<usize>>,
+    /// Whether what would be a warning in a read is an error, as in a write.
+    pub(super) strict: bool,
+}
+
+impl Params {
+    /// Adds the next parameter.
+    #[inline]
+    pub fn push(&mut self, value: Value<'_>) {
+        match value {
+            Value::Text(text) => {
+                self.slots.push_string(Form::Text, |bytes| bytes.extend_from_slice(text))
+            }
+            // The narrowest type is a driver's choice of encoding, and should not make arithmetic unsigned.
+            Value::UInt(n) => self.slots.push(i64::try_from(n).map_or(value, Value::Int)),
+            Value::Year(year) => self.slots.push(Value::Int(year.into())),
+            Value::Float(x) => self.slots.push(Value::Double(x.into())),
+            _ => self.slots.push(value),
+        }
+    }
+
+    /// Adds a binary string.
+    pub fn push_binary(&mut self, bytes: &[u8]) {
+        self.slots.push(Value::Bytes(bytes));
+    }
+
+    /// Adds a decimal that the client sent as text.
+    pub fn push_decimal_text(&mut self, text: &[u8]) -> Result<()> {
+        let decimal = Decimal::parse(text).ok_or_else(|| {
+            SqlError::general(1366, format!("Incorrect decimal value: '{}'", excerpt(text)))
+        })?;
+        self.slots.push(Value::Decimal(decimal));
+        Ok(())
+    }
+}
