@@ -6,6 +6,7 @@
 
 use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use futures_channel::oneshot;
 
@@ -106,7 +107,9 @@ impl Pipeline {
             }
             waiting.push(last.done);
             let durable = self.published.read().share();
+            let started = Instant::now();
             let outcome = disk.write(&durable, &last.snapshot, logs);
+            metrics::histogram!("numapool_commit_duration_seconds").record(started.elapsed());
             match &outcome {
                 Ok(()) => self.published.publish(last.snapshot, &self.memory),
                 Err(error) => {

@@ -38,7 +38,9 @@ fn change_at(bytes: &[u8], offset: u64) -> (&[u8], &[u8]) {
 }
 
 impl Pending {
-    pub fn bytes(&self) -> u64 { (self.bytes.len() + size_of_val(&*self.changes)) as u64 }
+    pub fn bytes(&self) -> u64 {
+        (self.bytes.len() + size_of_val(&*self.changes)) as u64
+    }
 
     pub fn is_scattered(&self) -> bool {
         self.scattered
@@ -118,7 +120,7 @@ impl Pending {
                 key,
                 cells: if record.is_empty() { None } else { rows.next() },
             };
-            
+
             index.tree.apply(&changes.iter().map(edit).collect::<Vec<_>>())?;
             check_room().or_else(|error| if cells.is_empty() { Ok(()) } else { Err(error) })?;
         }

@@ -137,7 +137,7 @@ impl Table {
                 index.write_key(|column| row.cell(column), &mut key);
                 index.write_record(|column| row.cell(column), &mut record);
                 entries.push(&key, &record);
-memory.ensure_room(entries.bytes())?;
+                memory.ensure_room(entries.bytes())?;
             }
 
             if def.unique
@@ -150,7 +150,7 @@ memory.ensure_room(entries.bytes())?;
                 return Err(self.duplicate(&index, |column| row.cell(column)));
             }
             let sorted_bytes = entries.bytes();
-entries.apply(&mut index, || memory.ensure_room(sorted_bytes))?;
+            entries.apply(&mut index, || memory.ensure_room(sorted_bytes))?;
             self.indexes.push(index);
         }
         self.place()

@@ -248,7 +248,8 @@ impl TableWriter {
 
     fn apply(&mut self) -> Result<()> {
         let memory = self.table.memory().clone();
-let outside = self.held + self.log.bytes + self.pending.iter().map(Pending::bytes).sum::<u64>();
+        let outside =
+            self.held + self.log.bytes + self.pending.iter().map(Pending::bytes).sum::<u64>();
         let mut both = self.pending.iter_mut().zip(&mut self.table.indexes);
         let applied = both
             .try_for_each(|(pending, index)| pending.apply(index, || memory.ensure_room(outside)));

@@ -135,9 +135,12 @@ impl Column {
                 exact(value.to_datetime()?.pack())
             }
             ColumnType::Time { .. } | ColumnType::Json => return None,
-            ColumnType::Char { .. } | ColumnType::VarChar { .. } | ColumnType::Text { .. } => let text = value.bytes().filter(|text| self.ty.collation().is_some_and(|collation| collation.holds(text)))?;
-(Cell::Bytes(text), if prefix.is_some() { Fit::Prefix } else { Fit::Exact },
-            ),
+            ColumnType::Char { .. } | ColumnType::VarChar { .. } | ColumnType::Text { .. } => {
+                let text = value.bytes().filter(|text| {
+                    self.ty.collation().is_some_and(|collation| collation.holds(text))
+                })?;
+                (Cell::Bytes(text), if prefix.is_some() { Fit::Prefix } else { Fit::Exact })
+            }
         };
         self.push_cell_key(prefix, cell, key);
         Some(fit)
