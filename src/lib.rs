@@ -35,10 +35,10 @@ pub mod net;
 mod pool;
 #[cfg(feature = "server")]
 #[doc(hidden)]
-pub mod store;
+pub mod sql;
 #[cfg(feature = "server")]
 #[doc(hidden)]
-pub mod sql;
+pub mod store;
 pub mod telemetry;
 pub mod topology;
 

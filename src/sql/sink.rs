@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::error::{Result, SqlError};
-use crate::store::{ColumnType, TableDef, Value};
+use crate::store::{Collation, ColumnType, TableDef, Value};
 
 /// The state of a session, as a client is told after each statement.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub struct Status {
     pub no_backslash_escapes: bool,
     /// Another statement follows in the same text.
     pub more_results: bool,
+    /// A collation of the character set that text is sent in, or `None` for each column's own.
+    pub results: Option<Collation>,
     /// How many warnings the statement left.
     pub warnings: u16,
 }

@@ -7,7 +7,7 @@ use super::eval::Row;
 use super::scan::{Consumer, Context};
 use crate::sql::error::Result;
 use crate::sql::sink::{ResultColumn, RowSink};
-use crate::store::Value;
+use crate::store::{Collation, Value};
 
 /// The encoding that a client wants its text in: `@@character_set_results`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,6 +21,30 @@ pub enum Results {
     Unconverted,
     /// Values just as the table has them, for a write.
     Stored,
+}
+
+impl Results {
+    /// The encoding of `collation`'s character set.
+    pub fn of(collation: Collation) -> Self {
+        let same_charset = |results: &Self| {
+            results.collation().is_some_and(|own| own.charset() == collation.charset())
+        };
+        [Self::Utf8mb4, Self::Utf8mb3, Self::Latin1, Self::Ascii]
+            .into_iter()
+            .find(same_charset)
+            .unwrap_or(Self::Unconverted)
+    }
+
+    #[inline]
+    pub fn collation(self) -> Option<Collation> {
+        match self {
+            Self::Utf8mb4 => Some(Collation::default()),
+            Self::Utf8mb3 => Some(Collation::Utf8mb3GeneralCi),
+            Self::Latin1 => Some(Collation::Latin1SwedishCi),
+            Self::Ascii => Some(Collation::AsciiGeneralCi),
+            Self::Unconverted | Self::Stored => None,
+        }
+    }
 }
 
 /// How far the result has got.

@@ -153,6 +153,7 @@ impl Session {
             autocommit: self.variables.autocommit,
             no_backslash_escapes: self.variables.scope.dialect.no_backslash_escapes,
             more_results: self.more_results,
+            results: self.variables.results.collation(),
             warnings: self.warnings.count.try_into().unwrap_or(u16::MAX),
         }
     }

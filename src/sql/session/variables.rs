@@ -212,7 +212,7 @@ impl Variables {
     pub fn set_names(&mut self, collation: Collation) {
         self.set_connection(collation);
         self.scope.dialect.latin1 = collation.charset() == "latin1";
-        self.results = results_in(collation);
+        self.results = Results::of(collation);
         for name in ["character_set_client", "character_set_results"] {
             self.values.insert(name.into(), text(collation.charset()));
         }
@@ -265,7 +265,7 @@ impl Variables {
                 (self.results, shown) = (Results::Unconverted, OwnedValue::default())
             }
             ("character_set_results", _) => {
-                self.results = results_in(Collation::of_charset(&given)?)
+                self.results = Results::of(Collation::of_charset(&given)?)
             }
             ("character_set_connection", _) => self.set_connection(Collation::of_charset(&given)?),
             ("collation_connection", _) => self.set_connection(Collation::named(&given)?),
@@ -306,15 +306,5 @@ pub fn is_read_committed(level: &str) -> Result<bool> {
         "READ-COMMITTED" => Ok(true),
         "REPEATABLE-READ" => Ok(false),
         other => Err(SqlError::unsupported(format_args!("the isolation level {other}"))),
-    }
-}
-
-fn results_in(collation: Collation) -> Results {
-    match collation.charset() {
-        "utf8mb4" => Results::Utf8mb4,
-        "utf8mb3" => Results::Utf8mb3,
-        "latin1" => Results::Latin1,
-        "ascii" => Results::Ascii,
-        _ => Results::Unconverted,
     }
 }
