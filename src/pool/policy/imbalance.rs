@@ -7,13 +7,13 @@ use crate::pool::class::Mobility;
 use crate::pool::clock::{MILLISECOND, Nanos, nanos};
 use crate::topology::{Steal, StealMode};
 
-/// Less than one queued task for each worker is what random arrivals leave on a healthy node, so
-/// such a backlog must wait this many times longer.
-const SHALLOW_FACTOR: u64 = 10;
-/// Once opened, a node stays open this long, and for as long again if that proved useful.
+/// Workers are stuck when none has started a task for as long as a poll usually takes, within
+/// these multiples of the waiting threshold.
+const STUCK_AFTER: (u64, u64) = (10, 100);
+/// Once opened, a node stays open this long, and for as long again while it is nearly full.
 const HOLD: Nanos = 20 * MILLISECOND;
-/// Useful means that others ran one task for this many that the node ran itself.
-const USEFUL_ONE_IN: u64 = 8;
+/// Nearly full means that its tasks, with those that others ran, would keep it this busy.
+const NEARLY_FULL: f64 = 0.9;
 /// The rate of progress is measured over about this long.
 const RATE_WINDOW: Nanos = 4 * MILLISECOND;
 
@@ -44,31 +44,42 @@ impl Reach {
 }
 
 /// The backlog of a node that has no idle worker.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
     pub workers: u64,
     /// Queued tasks, with those whose sockets are ready.
     pub depth: u64,
     /// For how long there has been a backlog without a break.
     pub lasted: Nanos,
+    /// The tasks that have left it in that time.
+    pub served: u64,
     /// How long a task waits in it.
     pub wait: Nanos,
+    /// For how long no task has left it.
+    pub stuck_for: Nanos,
+    pub usual_poll: Nanos,
 }
 
 /// The imbalance rule: how far `load` calls for help.
 pub fn reach_for(load: Load, steal: &Steal) -> Reach {
     let tiers = |value: u64, threshold: u64| value.checked_div(threshold).unwrap_or(u64::MAX);
-    let patience = if load.depth < load.workers { SHALLOW_FACTOR } else { 1 };
-    let by_wait = |factor: u64| {
-        let threshold = nanos(steal.wait).saturating_mul(factor);
-        tiers(load.wait, threshold.saturating_mul(patience)).min(tiers(load.lasted, threshold))
+    let deep = u64::from(steal.depth) * load.workers;
+    // Random arrivals leave a short queue on a healthy node now and then, however long tasks are.
+    let is_no_accident = tiers(load.depth, load.workers).max(tiers(load.served, deep));
+    let by_time = |factor: u64| {
+        let wait = nanos(steal.wait).saturating_mul(factor);
+        let stuck = load
+            .usual_poll
+            .clamp(wait.saturating_mul(STUCK_AFTER.0), wait.saturating_mul(STUCK_AFTER.1));
+        tiers(load.wait.min(load.lasted), wait)
+            .min(is_no_accident)
+            .max(tiers(load.stuck_for, stuck))
     };
-    let by_depth = tiers(load.depth, u64::from(steal.depth) * load.workers)
-        .min(tiers(load.lasted, nanos(steal.wait)));
+    let by_depth = tiers(load.depth, deep).min(tiers(load.lasted, nanos(steal.wait)));
     let narrow = |tiers: u64| tiers.min(u64::from(Reach::EVERYONE.movable) - 1) as u8;
     Reach {
-        movable: narrow(by_wait(1).max(by_depth)),
-        memory_bound: narrow(by_wait(steal.memory_bound_factor.max(1).into())),
+        movable: narrow(by_time(1).max(by_depth)),
+        memory_bound: narrow(by_time(steal.memory_bound_factor.max(1).into())),
     }
 }
 
@@ -84,6 +95,19 @@ pub struct Sample {
     pub polls: u64,
     /// The tasks that other nodes have taken.
     pub exported: u64,
+    /// The time for which the node's workers have been busy.
+    pub busy: Nanos,
+    pub usual_poll: Nanos,
+}
+
+impl Sample {
+    /// Whether the node's own workers would have been nearly full since `earlier`, left alone.
+    fn needed_help_since(self, earlier: Self) -> bool {
+        let (polls, exported) = (self.polls - earlier.polls, self.exported - earlier.exported);
+        let demand = self.busy.saturating_sub(earlier.busy) as f64 * (polls + exported) as f64;
+        let capacity = ((self.now - earlier.now) * self.workers) as f64 * polls as f64;
+        exported > 0 && demand >= NEARLY_FULL * capacity
+    }
 }
 
 /// Turns a series of samples into a [`Load`], and gives the rule its hysteresis.
@@ -100,7 +124,8 @@ pub struct Tracker {
 struct Backlog {
     began: Nanos,
     last_progress: Nanos,
-    /// Tasks that have left the queue: in all, and at the start of the rate's window.
+    /// Tasks that have left the queue: when it began, by now, and at the start of the rate's window.
+    served_before: u64,
     served: u64,
     window: (Nanos, u64),
 }
@@ -117,8 +142,7 @@ impl Tracker {
         self.called_for = self.called_for.or(called_for);
         let (mut reach, mut since) = self.open.unwrap_or((Reach::CLOSED, sample));
         if sample.now.saturating_sub(since.now) >= HOLD {
-            let exported = sample.exported - since.exported;
-            if exported == 0 || exported * USEFUL_ONE_IN < sample.polls - since.polls {
+            if !sample.needed_help_since(since) {
                 reach = self.called_for;
             }
             (since, self.called_for) = (sample, called_for);
@@ -139,7 +163,13 @@ impl Tracker {
             self.backlog = None;
         }
         let served = sample.polls + sample.exported;
-        let fresh = Backlog { began: now, last_progress: now, served, window: (now, served) };
+        let fresh = Backlog {
+            began: now,
+            last_progress: now,
+            served_before: served,
+            served,
+            window: (now, served),
+        };
         let backlog = (depth > 0).then(|| self.backlog.get_or_insert(fresh))?;
         if served != backlog.served {
             (backlog.served, backlog.last_progress) = (served, now);
@@ -148,10 +178,17 @@ impl Tracker {
         if elapsed > RATE_WINDOW && count >= 2 * workers {
             backlog.window = (now - elapsed / 2, served - count / 2);
         }
-        // Little's law, or the time since anything moved if that is longer.
-        let by_rate = depth.saturating_mul(elapsed) / (count + 1);
-        let wait = by_rate.max(now.saturating_sub(backlog.last_progress));
-        Some(Load { workers, depth, lasted: now.saturating_sub(backlog.began), wait })
+        let stuck_for = now.saturating_sub(backlog.last_progress);
+        Some(Load {
+            workers,
+            depth,
+            lasted: now.saturating_sub(backlog.began),
+            served: served - backlog.served_before,
+            // Little's law, or the time since anything moved if that is longer.
+            wait: (depth.saturating_mul(elapsed) / (count + 1)).max(stuck_for),
+            stuck_for,
+            usual_poll: sample.usual_poll,
+        })
     }
 }
 
@@ -161,10 +198,22 @@ mod tests {
     use crate::pool::clock::MICROSECOND;
     use crate::topology::Tuning;
 
-    fn reach(depth: u64, lasted_us: u64, wait_us: u64) -> (u8, u8) {
-        let (lasted, wait) = (lasted_us * MICROSECOND, wait_us * MICROSECOND);
-        let reach = reach_for(Load { workers: 36, depth, lasted, wait }, &Tuning::default().steal);
+    fn tiers(load: Load) -> (u8, u8) {
+        let reach = reach_for(Load { workers: 36, ..load }, &Tuning::default().steal);
         (reach.movable, reach.memory_bound)
+    }
+
+    fn load(depth: u64, lasted_us: u64, wait_us: u64) -> Load {
+        Load {
+            depth,
+            lasted: lasted_us * MICROSECOND,
+            wait: wait_us * MICROSECOND,
+            ..Load::default()
+        }
+    }
+
+    fn reach(depth: u64, lasted_us: u64, wait_us: u64) -> (u8, u8) {
+        tiers(load(depth, lasted_us, wait_us))
     }
 
     #[test]
@@ -181,16 +230,30 @@ mod tests {
     }
 
     #[test]
-    fn a_shallow_backlog_waits_longer() {
-        assert_eq!(reach(35, 5000, 1999), (0, 0));
-        assert_eq!(reach(1, 5000, 2000), (1, 0));
+    fn a_shallow_backlog_counts_only_if_it_persists_or_is_stuck() {
+        let shallow = load(35, 50_000, 1000);
+        assert_eq!(tiers(Load { served: 143, ..shallow }), (0, 0));
+        assert_eq!(tiers(Load { served: 144, ..shallow }), (1, 0));
+        let stuck = |ms: u64, usual_ms: u64| {
+            tiers(Load {
+                stuck_for: ms * MILLISECOND,
+                usual_poll: usual_ms * MILLISECOND,
+                ..shallow
+            })
+            .0
+        };
+        assert_eq!(
+            [stuck(1, 0), stuck(2, 0), stuck(4, 5), stuck(5, 5), stuck(20, 900)],
+            [0, 1, 0, 1, 1]
+        );
     }
 
     #[test]
     fn farther_nodes_and_memory_bound_tasks_need_more() {
-        assert_eq!(reach(36, 5000, 399), (1, 0));
-        assert_eq!(reach(36, 5000, 400), (2, 0));
-        assert_eq!(reach(36, 5000, 2000), (10, 1));
+        assert_eq!(reach(72, 5000, 399), (1, 0));
+        assert_eq!(reach(71, 5000, 400), (1, 0));
+        assert_eq!(reach(72, 5000, 400), (2, 0));
+        assert_eq!(reach(72, 5000, 2000), (2, 1));
         assert_eq!(Reach { movable: 2, memory_bound: 1 }.allows(1), Some(Mobility::MemoryBound));
         assert_eq!(Reach { movable: 2, memory_bound: 1 }.allows(2), Some(Mobility::Movable));
         assert_eq!(Reach { movable: 2, memory_bound: 1 }.allows(3), None);
@@ -200,20 +263,33 @@ mod tests {
     fn run(tracker: &mut Tracker, at: &mut Sample, ms: u32, step: Sample) -> Vec<bool> {
         let one = |_| {
             let (polls, exported) = (at.polls + step.polls, at.exported + step.exported);
-            *at = Sample { now: at.now + MILLISECOND, workers: 4, polls, exported, ..step };
+            *at = Sample {
+                now: at.now + MILLISECOND,
+                workers: 4,
+                polls,
+                exported,
+                busy: at.busy + step.busy,
+                ..step
+            };
             tracker.update(*at, &Tuning::default().steal) != Reach::CLOSED
         };
         (0..ms).map(one).collect()
     }
 
     #[test]
-    fn a_node_stays_open_while_help_is_used_and_closes_once_when_it_is_not() {
+    fn a_node_stays_open_while_it_needs_help_and_then_closes_once() {
         let (tracker, at) = (&mut Tracker::default(), &mut Sample::default());
         let overloaded = Sample { depth: 40, polls: 4, ..Sample::default() };
         assert_eq!(run(tracker, at, 2, overloaded), [false, true]);
-        let helped = Sample { relieved: true, polls: 4, exported: 2, ..Sample::default() };
+        let helped = Sample {
+            relieved: true,
+            polls: 4,
+            exported: 2,
+            busy: 3 * MILLISECOND,
+            ..Sample::default()
+        };
         assert!(run(tracker, at, 500, helped).iter().all(|&open| open));
-        let calm = run(tracker, at, 500, Sample { exported: 0, ..helped });
+        let calm = run(tracker, at, 500, Sample { exported: 1, busy: 2 * MILLISECOND, ..helped });
         assert!(calm[41..].iter().all(|&open| !open));
         assert!(calm.is_sorted_by(|earlier, later| earlier >= later));
     }
@@ -221,7 +297,10 @@ mod tests {
     #[test]
     fn a_lone_task_behind_blocked_workers_opens_the_node() {
         let (tracker, at) = (&mut Tracker::default(), &mut Sample::default());
-        run(tracker, at, 50, Sample { depth: 1, polls: 100_000, ..Sample::default() });
-        assert_eq!(run(tracker, at, 2, Sample { depth: 1, ..Sample::default() }), [false, true]);
+        run(tracker, at, 50, Sample { polls: 100_000, ..Sample::default() });
+        assert_eq!(
+            run(tracker, at, 3, Sample { depth: 1, ..Sample::default() }),
+            [false, false, true]
+        );
     }
 }

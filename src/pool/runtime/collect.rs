@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::seat::{Phase, Seat};
 use super::shared::{Domain, Shared};
 use crate::pool::class::Priority;
+use crate::pool::clock;
 use crate::pool::node_box::NodeBox;
 use crate::pool::stats::{Census, Counter, NodeStats, Refusals, Stats, TaskCounts, WorkerCounters};
 
@@ -83,7 +84,7 @@ impl Shared {
             busy: std::array::from_fn(|level| Duration::from_nanos(count(&|c| &c.busy[level]))),
             spinning: Duration::from_nanos(count(&|counters| &counters.spinning)),
             parked: Duration::from_nanos(over_seats(&|seat| {
-                seat.counters.parked.get() + seat.status.unaccounted(Phase::Parked)
+                seat.counters.parked.get() + seat.status.unaccounted(Phase::Parked, clock::now())
             })),
             wakeups: count(&|counters| &counters.wakeups),
             local_steals: count(&|counters| &counters.local_steals) + imports_from(domains),

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::shared::{Domain, Shared};
+use crate::pool::class::Level;
 use crate::pool::clock::{MICROSECOND, MILLISECOND, Nanos, nanos};
 use crate::pool::policy::imbalance::{Reach, Sample, Tracker};
 use crate::topology::{Steal, StealMode};
@@ -49,6 +50,8 @@ impl Shared {
             relieved: has_idle || pressure.relieved.swap(false, Relaxed),
             polls: domain.seats().map(|seat| seat.counters.polls.get()).sum(),
             exported: pressure.exported.get(),
+            busy: domain.seats().map(|seat| seat.busy_time(now)).sum(),
+            usual_poll: domain.outlook.mean_poll[Level::Top as usize].load(Relaxed),
         };
         if ![Reach::CLOSED, Reach::EVERYONE].contains(&domain.reach()) {
             pressure.open_time.add(now - *last_review);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 
-use crate::pool::clock::{self, Nanos};
+use crate::pool::clock::Nanos;
 use crate::pool::driver::{Reactor, Timers};
 use crate::pool::node_box::NodeBox;
 use crate::pool::queue::{LocalQueue, Registry};
@@ -85,8 +85,8 @@ impl Status {
     }
 
     /// The time in `phase` that the accounts do not hold yet.
-    pub fn unaccounted(&self, phase: Phase) -> Nanos {
-        if self.phase() == phase { clock::now().saturating_sub(self.since()) } else { 0 }
+    pub fn unaccounted(&self, phase: Phase, now: Nanos) -> Nanos {
+        if self.phase() == phase { now.saturating_sub(self.since()) } else { 0 }
     }
 }
 
@@ -105,6 +105,11 @@ impl Seat {
             l3: AtomicU32::new(0),
             pin: Mutex::default(),
         }
+    }
+
+    pub fn busy_time(&self, now: Nanos) -> Nanos {
+        self.counters.busy.iter().map(Counter::get).sum::<Nanos>()
+            + self.status.unaccounted(Phase::Busy, now)
     }
 
     pub fn l3(&self) -> u32 {
