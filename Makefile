@@ -1,10 +1,12 @@
 # Each target installs the system packages that it needs and the host lacks.
 .NOTPARALLEL:
 .PHONY: test-loom test-valgrind bench-pool bench-numa
-.PHONY: run test test-rust test-full test-topologies lint packages-build packages-test packages-full
+export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin:$(CURDIR)/target/tools/usr/sbin
+.PHONY: test-deploy test-install soak fuzz deb
+.PHONY: run test test-rust test-full test-topologies lint packages-build packages-run packages-test packages-full
 
 # Builds the server and serves a demo table. ARGS adds flags.
-run: packages-build
+run: packages-run
 	cargo run --release --locked -- serve --demo $(ARGS)
 
 # The suites that CI runs.
@@ -14,7 +16,7 @@ test-rust: packages-test
 	cargo test --locked
 
 # Those, and the slow suites.
-test-full: packages-full test test-valgrind
+test-full: packages-full test test-valgrind test-deploy test-install soak
 
 # Checks the pool's queues, task states, sleep protocol and shutdown in every interleaving.
 test-loom: packages-build
@@ -35,11 +37,31 @@ test-topologies: packages-build
 	$(if $(DIR),,$(error name the folder: make test-topologies DIR=path))
 	TOPOLOGIES_DIR="$(abspath $(DIR))" cargo test --locked --test topology -- --ignored --nocapture
 
+test-deploy: packages-full
+	cargo test --locked --test deploy
+
+test-install: packages-full deb
+	scripts/test-install target/debian/numapool_*.deb
+
+SOAK_SECONDS ?= 120
+soak: packages-test
+	SOAK_SECONDS=$(SOAK_SECONDS) SOAK_IDLE=10000 KILL_ROUNDS=100 \
+	  cargo test --locked --test server -- --nocapture --test-threads=1 soak:: durability::
+
+FUZZ_SECONDS ?= 600
+fuzz: packages-build
+	fuzz/run $(FUZZ_SECONDS)
+
+deb: packages-build
+	cargo build --release --locked
+	rm -rf target/debian
+	deploy/debian/build target/release/numapool target/debian
+
 lint: packages-build
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --test deploy -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps
 
-packages-build packages-test packages-full:
+packages-build packages-run packages-test packages-full:
 	@scripts/packages $(@:packages-%=%)

@@ -45,6 +45,9 @@ pub mod topology;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod server;
 
 pub use pool::{
     Bucket, BuildError, Builder, Group, Handle, Histogram, JoinError, JoinHandle, NodeStats,

@@ -1,11 +1,15 @@
 //! The command line: one module for each subcommand.
 
+mod generate;
+mod location;
+mod serve;
 mod topology;
+mod user;
 
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A NUMA-aware, memory-resident read server that speaks the MySQL protocol.
 #[derive(Parser)]
@@ -17,14 +21,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the server
+    Serve(serve::Args),
     /// Show where workers would run, and check a topology file
     Topology(topology::Args),
+    /// Manage the users who may log in
+    User(user::Args),
+    /// Write the manual pages and shell completions
+    Generate(generate::Args),
 }
 
 /// Runs the subcommand that the process's arguments name.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Serve(args) => serve::run(&args),
         Command::Topology(args) => topology::run(&args),
+        Command::User(args) => user::run(&args),
+        Command::Generate(args) => generate::run(&args, Cli::command()),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

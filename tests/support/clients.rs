@@ -43,6 +43,8 @@ impl Login {
     pub fn client(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.args(["--no-defaults", "--host=127.0.0.1", "--default-character-set=utf8mb4"]);
+        // Recent MariaDB clients insist on TLS unless they are told not to.
+        command.args(program.starts_with("mariadb").then_some("--skip-ssl"));
         command.arg(format!("--port={}", self.port)).arg(format!("--user={}", self.user));
         command.arg(format!("--password={}", self.password));
         command

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use crate::server::{Config, Overrides};
 use crate::topology::{NodePlan, Plan, Topology, TopologyFile};
 
 #[derive(clap::Args)]
@@ -37,7 +38,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
             &Plan::new(&machine, &TopologyFile::default())?,
         )?);
     }
-    let file = args.config.as_ref().map(TopologyFile::load).transpose()?.unwrap_or_default();
+    let file = Config::load(args.config.as_deref(), &Overrides::default())?.topology;
     let plan = Plan::new(&machine, &file)?;
     let advice = advice::about(&machine, &plan);
     if args.json {

@@ -1,0 +1,76 @@
+//! `numapool user`: manages the accounts of a data directory.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Context, ensure};
+
+use super::location::Location;
+use crate::server::{Access, Overrides, UserFile};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    location: Location,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Add a user; the password is asked for, or read from standard input
+    Add {
+        name: String,
+        /// Let the user read only; this is the default
+        #[arg(long, conflicts_with = "read_write")]
+        read_only: bool,
+        /// Let the user change tables too
+        #[arg(long)]
+        read_write: bool,
+    },
+    /// Change a user's password
+    Password { name: String },
+    /// Remove a user
+    Remove { name: String },
+    /// List the users
+    List,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    let dir = args.location.load(Overrides::default())?.data_dir;
+    match &args.action {
+        Action::Add { name, read_write, .. } => {
+            let access = if *read_write { Access::ReadWrite } else { Access::ReadOnly };
+            let password = ask_password()?;
+            UserFile::edit(&dir, |users| users.add(name, access, &password))?;
+        }
+        Action::Password { name } => {
+            let password = ask_password()?;
+            UserFile::edit(&dir, |users| users.set_password(name, &password))?;
+        }
+        Action::Remove { name } => UserFile::edit(&dir, |users| users.remove(name))?,
+        Action::List => {
+            ensure!(
+                dir.is_dir(),
+                "there is no data directory {}; name it with --data-dir",
+                dir.display()
+            );
+            for (name, access) in UserFile::load(&dir)?.iter() {
+                let access = if access == Access::ReadOnly { "read-only" } else { "read-write" };
+                writeln!(io::stdout(), "{name}\t{access}")?;
+            }
+            return Ok(());
+        }
+    }
+    eprintln!("Saved in {}. A running server takes it up on SIGHUP.", dir.display());
+    Ok(())
+}
+
+fn ask_password() -> anyhow::Result<String> {
+    if !io::stdin().is_terminal() {
+        let line = io::stdin().lines().next().transpose().context("cannot read the password")?;
+        return Ok(line.unwrap_or_default().trim_start_matches('\u{feff}').to_owned());
+    }
+    let password = rpassword::prompt_password("Password: ")?;
+    ensure!(password == rpassword::prompt_password("Again: ")?, "the passwords differ");
+    Ok(password)
+}

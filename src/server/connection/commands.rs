@@ -1,0 +1,270 @@
+//! The life of a logged-in connection: read a command, run it, send the reply.
+
+use std::future::poll_fn;
+use std::ops::{ControlFlow, Range};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use arc_swap::Cache;
+
+use super::login::{Grant, Visitor};
+use super::sink::{FLUSH_AT, Sink};
+use super::statements::Statements;
+use super::wire::{self, Wire};
+use crate::server::config::Limits;
+use crate::server::mysql::columns::{self, Encoded};
+use crate::server::mysql::command::Command;
+use crate::server::mysql::frame::{Arrival, Inbox};
+use crate::server::mysql::reply;
+use crate::server::mysql::rows::Format;
+use crate::server::settings::Settings;
+use crate::server::stats::Started;
+use crate::sql::{self, Report, Session, SqlError};
+use crate::time::timeout;
+
+/// How many commands and reads a client that never waits may have before other tasks get a turn.
+const TURN: u32 = 64;
+/// How many shapes of text result keep their encoded columns.
+const TEXT_SHAPES: usize = 8;
+
+pub(super) struct Connection<'a> {
+    visitor: Visitor<'a>,
+    wire: Wire,
+    session: Session,
+    grant: Grant,
+    statements: Statements,
+    text_columns: [Encoded; TEXT_SHAPES],
+    steps_since_wait: u32,
+}
+
+/// Whether the connection goes on after a command, or ends with this error.
+type Next = ControlFlow<SqlError>;
+
+impl<'a> Connection<'a> {
+    pub(super) fn new(visitor: Visitor<'a>, wire: Wire, session: Session, grant: Grant) -> Self {
+        let (statements, text_columns) = Default::default();
+        Self { visitor, wire, session, grant, statements, text_columns, steps_since_wait: 0 }
+    }
+
+    pub(super) async fn run(mut self) {
+        let mut inbox = Inbox::default();
+        // The cache makes a look at the settings one read of a line that nobody writes.
+        let mut settings = Cache::new(&self.visitor.shared.settings);
+        let last_word = loop {
+            let place = match self.receive(&mut inbox, &settings.load().limits).await {
+                Ok(place) => place,
+                Err(error) => break error,
+            };
+            crate::reset_run_time();
+            let settings = settings.load();
+            if let Err(error) = self.grant.check(settings) {
+                break error;
+            }
+            match self.respond(inbox.payload(place), settings).await {
+                Ok(Next::Continue(())) => {}
+                Ok(Next::Break(error)) => break error,
+                Err(error) if error.is_client_gone() => break error,
+                Err(error) => self.wire.write_error(&error),
+            }
+        };
+        // Rolls back at once, without waiting for the client to read the error.
+        drop(self.session);
+        Box::pin(self.wire.close_with(&last_word)).await;
+    }
+
+    /// Waits for a whole command. Replies go out first, unless another command is already here.
+    async fn receive(
+        &mut self,
+        inbox: &mut Inbox,
+        limits: &Limits,
+    ) -> Result<Range<usize>, SqlError> {
+        let limit = limits.packet_size.0 as usize;
+        loop {
+            self.take_step().await;
+            let (sequence, command) = match inbox.next_command(limit) {
+                Arrival::Command(place, sequence) => (sequence, Ok(place)),
+                Arrival::TooLarge(sequence) => (sequence, Err(wire::too_large(limit))),
+                Arrival::OutOfOrder(sequence) => (sequence, Err(wire::out_of_order())),
+                Arrival::Partial => {
+                    self.wire.flush(limits.write_wait.0).await?;
+                    if self.session.holds_writer() {
+                        let patience = limits.idle_transaction.0;
+                        timeout(patience, self.read(inbox, false))
+                            .await
+                            .map_err(|_| idle(patience))??;
+                    } else {
+                        self.read(inbox, inbox.is_empty()).await?;
+                    }
+                    continue;
+                }
+            };
+            self.flush_if_full(limits).await?;
+            self.wire.out.reply_to(sequence);
+            return command;
+        }
+    }
+
+    /// Reads once. With `may_drain`, a server that is stopping closes the connection instead.
+    async fn read(&mut self, inbox: &mut Inbox, may_drain: bool) -> Result<(), SqlError> {
+        let (space, control) = (inbox.space(), &self.visitor.ticket.control);
+        let count = poll_fn(|cx| match self.wire.poll_read(cx, space) {
+            Poll::Ready(read) => Poll::Ready(read.unwrap_or(0)),
+            Poll::Pending if may_drain && control.is_draining() => Poll::Ready(0),
+            Poll::Pending => {
+                self.steps_since_wait = 0;
+                Poll::Pending
+            }
+        });
+        match count.await {
+            0 => return Err(SqlError::client_gone()),
+            count => inbox.received(count),
+        }
+        Ok(())
+    }
+
+    async fn take_step(&mut self) {
+        self.steps_since_wait += 1;
+        if self.steps_since_wait >= TURN {
+            self.steps_since_wait = 0;
+            crate::yield_now().await;
+        }
+    }
+
+    async fn flush_if_full(&mut self, limits: &Limits) -> Result<(), SqlError> {
+        if self.wire.out.pending().len() >= FLUSH_AT {
+            self.wire.flush(limits.write_wait.0).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes the reply to one command. An error is the reply, and the connection goes on.
+    async fn respond(&mut self, payload: &[u8], settings: &Settings) -> Result<Next, SqlError> {
+        let (agreed, limits) = (self.wire.agreed, &settings.limits);
+        match Command::parse(payload, agreed)? {
+            Command::Execute(id, body) => self.execute(id, body, settings).await?,
+            Command::Query(text) => self.query(text, settings).await?,
+            Command::Prepare(text) => {
+                let id = self.statements.insert(self.session.prepare(text)?, limits)?;
+                let prepared = &self.statements.get(id)?.prepared;
+                columns::prepared(&mut self.wire.out, id, prepared, agreed, self.session.status());
+            }
+            Command::LongData(id, index, bytes) => {
+                self.statements.append_long_data(id, index.into(), bytes, limits);
+            }
+            Command::Close(id) => self.statements.close(id),
+            Command::Reset(id) => self.statements.reset(id).map(|()| self.ok())?,
+            Command::UseDatabase(name) => self.session.use_database(name).map(|()| self.ok())?,
+            Command::FieldList(table) => {
+                let fields = self.session.field_list(table)?;
+                columns::field_list(&mut self.wire.out, &fields, agreed, self.session.status());
+            }
+            Command::Statistics => self.statistics(),
+            Command::Kill(id) => {
+                self.session.kill(id, false).map(|()| self.ok())?;
+            }
+            Command::Ping => self.ok(),
+            Command::MultiStatements(allowed) => {
+                self.session.set_multi_statements(allowed);
+                reply::end_of_rows(&mut self.wire.out, agreed, self.session.status());
+            }
+            Command::ResetConnection => {
+                self.statements.close_all();
+                self.session.reset();
+                self.ok();
+            }
+            Command::ChangeUser(credentials) => {
+                self.statements.close_all();
+                self.session.reset();
+                let deadline = Instant::now() + limits.handshake_time.0;
+                match Box::pin(self.visitor.open_session(
+                    &mut self.wire,
+                    credentials,
+                    settings,
+                    deadline,
+                ))
+                .await
+                {
+                    Ok(opened) => (self.session, self.grant) = opened,
+                    Err(error) => return Ok(Next::Break(error)),
+                }
+            }
+            Command::Quit => {
+                self.wire.flush(limits.write_wait.0).await?;
+                return Err(SqlError::client_gone());
+            }
+            Command::Unknown(code) => {
+                return Err(SqlError::new(1047, "08S01", format!("Unknown command {code:#04x}")));
+            }
+        }
+        Ok(Next::Continue(()))
+    }
+
+    async fn execute(&mut self, id: u32, body: &[u8], settings: &Settings) -> Result<(), SqlError> {
+        let started = self.visitor.shared.stats.start();
+        let statement = self.statements.bind(id, body, self.wire.agreed, self.session.params())?;
+        let (wire, encoded, limits) =
+            (&mut self.wire, &mut statement.encoded[..], &settings.limits);
+        let mut sink = Sink { wire, format: Format::Binary, encoded, limits };
+        let result = self.session.execute(&mut statement.prepared, &mut sink).await;
+        record(&self.visitor, started, self.session.report(), statement.prepared.text(), settings);
+        result
+    }
+
+    async fn query(&mut self, mut text: &[u8], settings: &Settings) -> Result<(), SqlError> {
+        loop {
+            let started = self.visitor.shared.stats.start();
+            let (wire, encoded, limits) =
+                (&mut self.wire, &mut self.text_columns[..], &settings.limits);
+            let mut sink = Sink { wire, format: Format::Text, encoded, limits };
+            let rest = self.session.query(text, &mut sink).await;
+            record(&self.visitor, started, self.session.report(), text, settings);
+            text = rest?;
+            if text.is_empty() {
+                return Ok(());
+            }
+            self.flush_if_full(limits).await?;
+            self.take_step().await;
+        }
+    }
+
+    fn ok(&mut self) {
+        reply::ok(&mut self.wire.out, self.session.status());
+    }
+
+    fn statistics(&mut self) {
+        let shared = self.visitor.shared;
+        let (uptime, open) = (shared.started.elapsed().as_secs(), shared.registry.count());
+        let line =
+            format!("Uptime: {uptime}  Threads: {open}  Questions: {}", shared.stats.queries());
+        reply::text(&mut self.wire.out, &line);
+    }
+}
+
+/// Counts a statement, and logs it without its literal values if it was slow.
+#[inline]
+fn record(
+    visitor: &Visitor<'_>,
+    started: Started,
+    report: Report,
+    text: &[u8],
+    settings: &Settings,
+) {
+    let took = visitor.shared.stats.record(started, report);
+    if took >= settings.slow_query {
+        tracing::warn!(
+            target: "numapool::slow_query",
+            seconds = took.as_secs_f64(),
+            connection = visitor.ticket.id,
+            peer = %visitor.peer,
+            rows_read = report.rows_read,
+            rows_sent = report.rows_sent,
+            statement = sql::redact(text),
+            "slow query"
+        );
+    }
+}
+
+fn idle(limit: Duration) -> SqlError {
+    let message = format!("The writing transaction was idle for {limit:?}, and was rolled back");
+    SqlError::new(4031, "HY000", message)
+}

@@ -1,0 +1,22 @@
+//! The network server: its settings, accounts, connections and statistics.
+
+mod accounts;
+mod config;
+mod connection;
+mod gauges;
+mod listener;
+pub mod mysql;
+mod private_file;
+mod process;
+mod registry;
+mod root;
+mod service;
+mod settings;
+mod shared;
+mod stats;
+mod tls;
+
+pub use accounts::{Access, UserFile};
+pub use config::{Config, LogFormat, Overrides};
+pub use root::RootPassword;
+pub use service::{Server, Startup};

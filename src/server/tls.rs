@@ -1,0 +1,58 @@
+//! Loads the server's certificate, and decides whether clients must use it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use futures_rustls::TlsAcceptor;
+use futures_rustls::pki_types::pem::PemObject;
+use futures_rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use futures_rustls::rustls::{ServerConfig, crypto};
+
+use super::config::Config;
+
+pub(super) struct TlsPolicy {
+    pub(super) acceptor: Option<TlsAcceptor>,
+    pub(super) required: bool,
+}
+
+impl TlsPolicy {
+    pub(super) fn new(config: &Config) -> anyhow::Result<Self> {
+        let beyond_loopback = !config.listen.ip().to_canonical().is_loopback();
+        let required = config.tls.required.unwrap_or(beyond_loopback);
+        let (certificate, key) = match (&config.tls.certificate, &config.tls.key) {
+            (Some(certificate), Some(key)) => (certificate, key),
+            (None, None) if !required => return Ok(Self { acceptor: None, required }),
+            (None, None) => bail!(
+                "serving SQL on {} requires TLS; set `certificate` and `key` under [server.tls] in \
+                 the config file, or `required = false` there to allow plain text",
+                config.listen
+            ),
+            _ => bail!("[server.tls] needs both `certificate` and `key`"),
+        };
+        let chain = CertificateDer::pem_file_iter(certificate)
+            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+            .with_context(|| {
+                format!("cannot read the PEM certificate {}", certificate.display())
+            })?;
+        // The parser's own message could quote a line of the key.
+        let secret = PrivateKeyDer::from_pem_file(key).ok().with_context(|| {
+            format!(
+                "cannot read {} as an unencrypted PEM key; check its path and permissions",
+                key.display()
+            )
+        })?;
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds with cc alone"
+        )]
+        let provider = Arc::new(crypto::ring::default_provider());
+        let server = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, secret)
+            .with_context(|| {
+                format!("cannot use {} with {}", certificate.display(), key.display())
+            })?;
+        Ok(Self { acceptor: Some(Arc::new(server).into()), required })
+    }
+}

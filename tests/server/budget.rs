@@ -1,0 +1,112 @@
+//! What one prepared point select costs the server, in allocations and in system calls.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::fs;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use numapool::server::{Config, Overrides, RootPassword, Startup};
+use tempfile::TempDir;
+
+use crate::raw::{DEPRECATE_EOF, Raw};
+use crate::support::{Login, PASSWORD, Server, wait_for};
+use crate::{table, text_of};
+
+const QUERIES: u32 = 1000;
+
+static ON_WORKERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Counts allocations on workers. Only the test below runs a pool in this process.
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if numapool::current_node().is_some() {
+            ON_WORKERS.fetch_add(1, Ordering::Relaxed);
+        }
+        // SAFETY: the caller keeps this method's contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps this method's contract.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// Gives a function that runs [`QUERIES`] point selects and checks each answer.
+fn point_selects(login: &Login) -> impl FnMut() + use<> {
+    drop(table(login, QUERIES));
+    let mut client = Raw::root(login.port, DEPRECATE_EOF);
+    let statement = client.prepare("SELECT c FROM app.t WHERE id=?");
+    move || {
+        for id in 1..=QUERIES {
+            let params = [&[0, 1, 8, 0][..], &u64::from(id).to_le_bytes()].concat();
+            let reply = client.execute(statement, &params).until_end();
+            assert_eq!(reply[2][3..], *text_of(id).as_bytes());
+        }
+    }
+}
+
+#[test]
+fn a_prepared_point_select_allocates_nothing() {
+    let dir = TempDir::new().unwrap();
+    let (data_dir, listen) = (Some(dir.path().join("data")), Some("127.0.0.1:0".to_owned()));
+    let mut config =
+        Config::load(None, &Overrides { data_dir, listen, metrics_listen: None }).unwrap();
+    config.topology = config.topology.with_workers(1);
+    let root = RootPassword::Given(PASSWORD.to_owned());
+    let server = Startup::new(config).unwrap().serve(root, |_, _| {}, |_, _| Ok(())).unwrap();
+    let mut run = point_selects(&Login::root(server.address().port()));
+    run();
+    let warm = ON_WORKERS.load(Ordering::Relaxed);
+    run();
+    assert!(warm > 0, "the allocator sees the workers");
+    assert_eq!(ON_WORKERS.load(Ordering::Relaxed) - warm, 0);
+    server.drain();
+}
+
+#[test]
+fn a_prepared_point_select_is_one_read_and_one_write() {
+    let strace =
+        ["strace", "--daemonize", "--follow-forks", "--output-separately", "--output=trace"];
+    let mut server =
+        Server::under(&strace, "placement = { nodes = 0, workers_per_node = 1 }\nspin.max = 0");
+    let threads = fs::read_dir(format!("/proc/{}/task", server.process.pid())).unwrap().flatten();
+    let mut threads = threads.filter(|thread| {
+        fs::read(thread.path().join("comm")).is_ok_and(|name| name == b"np-0-0\n")
+    });
+    let trace = server.path("trace").with_extension(threads.next().unwrap().file_name());
+    point_selects(&server)();
+    server.stop();
+
+    let trace = wait_for("the trace", || {
+        fs::read_to_string(&trace).ok().filter(|trace| trace.contains("+++ exited"))
+    });
+    // From the first execute packet, which starts with the bytes 22 0 0 0 23, to the last.
+    let is_execute = |call: &&str| call.contains(r#""\26\0\0\0\27"#);
+    let calls: Vec<&str> = trace.lines().collect();
+    let first = calls.iter().position(is_execute).unwrap();
+    let calls = &calls[first..calls.iter().rposition(is_execute).unwrap()];
+    let count = |names: &[&str]| {
+        calls.iter().filter(|call| names.iter().any(|name| call.starts_with(name))).count()
+    };
+    let (reads, writes, waits) =
+        (count(&["recv", "read"]), count(&["send", "write"]), count(&["epoll_"]));
+    let queries = QUERIES as usize - 1;
+    // The slack is for what the worker does by the clock, and for a rare read that finds nothing.
+    let slack = queries / 20;
+    let counts = format!("{reads} reads, {writes} writes, {waits} waits, {} in all", calls.len());
+    assert!(
+        reads >= queries && writes >= queries && reads + writes <= 2 * queries + slack,
+        "{counts}"
+    );
+    assert!(
+        waits <= 2 * queries + slack && calls.len() - reads - writes - waits <= slack,
+        "{counts}"
+    );
+}

@@ -1,0 +1,102 @@
+//! Every kind of client at once. `make soak` runs it for longer, with 10,000 idle connections.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use mysql::Conn;
+use mysql::prelude::Queryable;
+
+use crate::raw::Raw;
+use crate::support::{Server, rows, wait_for};
+use crate::{table, text_of};
+
+const ROWS: u32 = 30_000;
+const CONFIG: &str = "server.limits.write_wait = '2s'\nplacement.workers_per_node = ";
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+fn point_select(connection: &mut Conn, id: u32) {
+    let prepared = connection.exec_first("SELECT c FROM app.t WHERE id = ?", (id,)).unwrap();
+    assert_eq!(prepared, Some(text_of(id)));
+    assert_eq!(rows(connection, &format!("SELECT c FROM app.t WHERE id = {id}")), [text_of(id)]);
+}
+
+/// Every snapshot has the same sum, since a write only moves a unit between rows.
+fn scan(connection: &mut Conn, from: u32) {
+    let sum = ROWS * (ROWS + 1);
+    assert_eq!(rows(connection, "SELECT COUNT(*), SUM(k) FROM app.t"), [format!("{ROWS}\t{sum}")]);
+    let ids: Vec<u32> =
+        connection.exec("SELECT id FROM app.t WHERE id >= ? ORDER BY id", (from,)).unwrap();
+    assert!(ids.into_iter().eq(from..=ROWS));
+}
+
+fn write(connection: &mut Conn, id: u32) {
+    let change = |sign, id| format!("UPDATE app.t SET k = k {sign} 1 WHERE id = {id}");
+    for step in ["BEGIN".into(), change('+', id), change('-', ROWS + 1 - id), "COMMIT".into()] {
+        connection.query_drop(step).unwrap();
+    }
+}
+
+fn mix(server: &Server, idle: u64, time: Duration) {
+    let mut idle: Vec<Raw> = (0..idle).map(|_| Raw::root(server.port, 0)).collect();
+    let end = Instant::now() + time;
+    let ids = |seed| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        std::iter::repeat_with(move || random.u32(1..=ROWS))
+            .take_while(move |_| Instant::now() < end)
+    };
+    let unread_result = || {
+        let mut client = Raw::root(server.port, 0);
+        client.command(3, b"SELECT c, c, c, c, c, c FROM app.t").receive();
+        thread::sleep(Duration::from_millis(100));
+        client
+    };
+    thread::scope(|scope| {
+        for (seed, work) in (0..).zip([point_select, point_select, scan, write, write]) {
+            let mut connection = server.connect();
+            scope.spawn(move || ids(seed).for_each(|id| work(&mut connection, id)));
+        }
+        scope.spawn(|| ids(0).for_each(|_| drop(unread_result())));
+        scope.spawn(|| ids(0).map(|_| unread_result()).take(50).collect::<Vec<_>>());
+        for id in ids(9) {
+            assert!(!server.reload(&format!("{CONFIG}{}", 1 + id % 4)).contains("not reloaded"));
+            thread::sleep(Duration::from_millis(300));
+        }
+    });
+    assert!(idle.iter_mut().all(|client| client.command(0x0e, b"").receive()[0] == 0));
+}
+
+#[test]
+fn a_mixed_load_gets_right_answers_and_leaves_nothing_behind() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let (idle, time) = (setting("SOAK_IDLE", 200), Duration::from_secs(setting("SOAK_SECONDS", 4)));
+    let server = Server::with_config(&format!("{CONFIG}4"));
+    drop(table(&server, ROWS));
+    let level = |name: &str| server.metric(&format!("numapool_{name}"), &[]);
+    let at_rest = || {
+        server.reload(&format!("{CONFIG}4"));
+        wait_for("connections to close", || (level("connections") == 0.0).then_some(()));
+        ["process_open_fds", "live_tasks", "memory_used_bytes", "process_resident_memory_bytes"]
+            .map(level)
+    };
+    let [files, tasks, tables, _] = at_rest();
+    // The allocator keeps pages from a peak, so resident memory is compared between two peaks.
+    mix(&server, idle, time / 4);
+    let [.., resident] = at_rest();
+    mix(&server, idle, time * 3 / 4);
+    wait_for("everything to be given back", || {
+        let now = at_rest();
+        println!(
+            "files, tasks, table bytes, resident bytes: {:?} -> {now:?}",
+            [files, tasks, tables, resident]
+        );
+        thread::sleep(Duration::from_millis(200));
+        (now[0] <= files
+            && now[1] <= tasks
+            && now[2] <= tables * 1.5
+            && now[3] <= resident * 1.25 + 64e6)
+            .then_some(())
+    });
+}
