@@ -55,8 +55,7 @@ impl UserFile {
         dir: &Path,
         change: impl FnOnce(&mut Self) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let turn = private_file::open_dir(dir)?;
-        turn.lock()?;
+        let _turn = private_file::lock(dir, FILE_NAME)?;
         let mut users = Self::load(dir)?;
         let result = change(&mut users)?;
         private_file::write(dir, FILE_NAME, &toml::to_string(&users)?)?;

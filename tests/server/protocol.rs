@@ -139,6 +139,19 @@ fn a_prepared_statement_describes_its_new_columns_after_a_change() {
 }
 
 #[test]
+fn text_is_described_in_the_character_set_that_it_is_sent_in() {
+    let server = Server::start();
+    let mut connection = table(&server, 1);
+    connection.query_drop("UPDATE t SET c = 'é'").unwrap();
+    for (charset, collation, bytes) in [("latin1", 8, &b"\xe9"[..]), ("utf8mb4", 255, b"\xc3\xa9")]
+    {
+        connection.query_drop(format!("SET character_set_results = {charset}")).unwrap();
+        let row: Row = connection.exec_first("SELECT c FROM t", ()).unwrap().unwrap();
+        assert_eq!((row.columns()[0].character_set(), &row[0]), (collation, &Value::from(bytes)));
+    }
+}
+
+#[test]
 fn the_small_commands_answer() {
     let server = Server::start();
     let mut connection = table(&server, 1);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
 /// Long enough for a loaded machine; only a failing test waits it out.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Runs `command` to its end. It gives standard output, or on failure all that was printed.
 pub fn try_run(command: &mut Command) -> Result<String, String> {

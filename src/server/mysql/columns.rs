@@ -9,7 +9,7 @@ use super::{reply, types};
 use crate::sql::{Prepared, ResultColumn, Status};
 use crate::store::{Collation, ColumnType};
 
-/// The collation that describes all text, which is sent as UTF-8 however it is stored.
+/// MySQL 8's default collation.
 pub(super) const UTF8MB4: u16 = 255;
 const BINARY: u16 = 63;
 /// The `decimals` of a number whose point floats.
@@ -34,6 +34,7 @@ mod flag {
 pub struct Encoded {
     /// Held so that no other columns can come to have this address.
     columns: Option<Arc<[ResultColumn]>>,
+    results: Option<Collation>,
     bytes: Vec<u8>,
     first_sequence: u8,
     next_sequence: u8,
@@ -50,23 +51,23 @@ pub fn begin_result(
 ) {
     let fits = |encoded: &&Encoded| {
         encoded.columns.as_ref().is_some_and(|known| Arc::ptr_eq(known, columns))
-            && encoded.first_sequence == out.sequence
+            && (encoded.first_sequence, encoded.results) == (out.sequence, status.results)
     };
     if let Some(encoded) = kept.iter().find(fits) {
         out.bytes.extend_from_slice(&encoded.bytes);
         out.sequence = encoded.next_sequence;
     } else {
         kept.rotate_right(1);
-        encode(out, columns, &mut kept[0]);
+        encode(out, columns, status, &mut kept[0]);
     }
     reply::end_of_columns(out, agreed, status);
 }
 
-fn encode(out: &mut Outbox, columns: &Arc<[ResultColumn]>, keep: &mut Encoded) {
+fn encode(out: &mut Outbox, columns: &Arc<[ResultColumn]>, status: Status, keep: &mut Encoded) {
     let start = out.bytes.len();
-    keep.first_sequence = out.sequence;
+    (keep.first_sequence, keep.results) = (out.sequence, status.results);
     out.packet(|out| put_length(out, columns.len() as u64));
-    columns.iter().for_each(|column| out.packet(|out| put_column(out, column)));
+    columns.iter().for_each(|column| out.packet(|out| put_column(out, column, status)));
     keep.next_sequence = out.sequence;
     keep.columns = Some(Arc::clone(columns));
     out.bytes[start..].clone_into(&mut keep.bytes);
@@ -89,12 +90,14 @@ pub fn prepared(
         out.extend([0; 3]);
     });
     for ty in params {
-        out.packet(|out| put_definition(out, ["", "", "", "?", ""], WireType::of(ty)));
+        out.packet(|out| {
+            put_definition(out, ["", "", "", "?", ""], WireType::of(ty, status.results))
+        });
     }
     if !params.is_empty() {
         reply::end_of_columns(out, agreed, status);
     }
-    columns.iter().for_each(|column| out.packet(|out| put_column(out, column)));
+    columns.iter().for_each(|column| out.packet(|out| put_column(out, column, status)));
     if !columns.is_empty() {
         reply::end_of_columns(out, agreed, status);
     }
@@ -109,17 +112,17 @@ pub fn field_list(
 ) {
     for column in columns {
         out.packet(|out| {
-            put_column(out, column);
+            put_column(out, column, status);
             out.push(NULL_VALUE);
         });
     }
     reply::end_of_rows(out, agreed, status);
 }
 
-fn put_column(out: &mut Vec<u8>, column: &ResultColumn) {
+fn put_column(out: &mut Vec<u8>, column: &ResultColumn, status: Status) {
     let mut ty = match column.always_null {
         true => WireType::plain(types::NULL, 0, 0, flag::BINARY),
-        false => WireType::of(&column.ty),
+        false => WireType::of(&column.ty, status.results),
     };
     ty.flags |= flag::when(!column.nullable, flag::NOT_NULL)
         | flag::when(column.primary_key, flag::PRIMARY_KEY)
@@ -154,14 +157,16 @@ impl WireType {
         Self { code, collation: BINARY, max_bytes, decimals, flags }
     }
 
-    fn string(code: u8, length: u32, collation: Collation, flags: u16) -> Self {
-        if collation == Collation::Binary {
-            return Self::plain(code, length, 0, flags | flag::BINARY);
-        }
-        Self { code, collation: UTF8MB4, max_bytes: length.saturating_mul(4), decimals: 0, flags }
-    }
-
-    fn of(ty: &ColumnType) -> Self {
+    /// Text is described in the collation that it is sent in: `results`, or else its own.
+    fn of(ty: &ColumnType, results: Option<Collation>) -> Self {
+        let string = |code, length: u32, stored: Collation, flags| {
+            if stored == Collation::Binary {
+                return Self::plain(code, length, 0, flags | flag::BINARY);
+            }
+            let sent = results.unwrap_or(stored);
+            let max_bytes = length.saturating_mul(sent.max_char_bytes());
+            Self { code, collation: sent.id(), max_bytes, decimals: 0, flags }
+        };
         let number = |code, max_bytes, decimals, unsigned| {
             Self::plain(code, max_bytes, decimals, flag::when(unsigned, flag::UNSIGNED))
         };
@@ -187,16 +192,14 @@ impl WireType {
             ColumnType::Float { unsigned } => number(types::FLOAT, 12, FLOATING, unsigned),
             ColumnType::Double { unsigned } => number(types::DOUBLE, 22, FLOATING, unsigned),
             ColumnType::Year => number(types::YEAR, 4, 0, true),
-            ColumnType::Char { len, collation } => Self::string(types::STRING, len, collation, 0),
-            ColumnType::VarChar { len, collation } => {
-                Self::string(types::VAR_STRING, len, collation, 0)
-            }
+            ColumnType::Char { len, collation } => string(types::STRING, len, collation, 0),
+            ColumnType::VarChar { len, collation } => string(types::VAR_STRING, len, collation, 0),
             ColumnType::Text { max_bytes, collation } => {
-                Self::string(types::BLOB, max_bytes, collation, flag::BLOB)
+                string(types::BLOB, max_bytes, collation, flag::BLOB)
             }
             ColumnType::Enum { ref labels, collation } => {
                 let longest = labels.iter().map(|label| label.chars().count()).max().unwrap_or(0);
-                Self::string(types::STRING, longest as u32, collation, flag::ENUM)
+                string(types::STRING, longest as u32, collation, flag::ENUM)
             }
             ColumnType::Json => Self::plain(types::JSON, u32::MAX, 0, flag::BLOB | flag::BINARY),
             ColumnType::Date => temporal(types::DATE, 10, 0),
