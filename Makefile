@@ -1,6 +1,6 @@
 # Each target installs the system packages that it needs and the host lacks.
 .NOTPARALLEL:
-.PHONY: test-loom test-valgrind bench-pool bench-numa
+.PHONY: test-loom test-valgrind bench-pool bench-numa bench-server
 export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin:$(CURDIR)/target/tools/usr/sbin
 .PHONY: test-deploy test-install soak fuzz deb
 .PHONY: run test test-rust test-full test-topologies lint packages-build packages-run packages-test packages-full
@@ -31,6 +31,10 @@ test-valgrind: packages-full
 # The pool beside its peers, and the imbalance rule on synthetic nodes. ARGS picks workloads.
 bench-pool bench-numa: packages-build
 	cargo bench --locked --no-default-features --bench $(@:bench-%=%) -- $(ARGS)
+
+# The server beside MariaDB. ARGS picks parts: see benches/server/main.rs.
+bench-server: packages-test
+	cargo bench --locked --bench server -- $(ARGS)
 
 # Plans every machine in DIR, and compares each with the folder's expected.tsv.
 test-topologies: packages-build

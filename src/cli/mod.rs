@@ -1,6 +1,8 @@
 //! The command line: one module for each subcommand.
 
+mod bench;
 mod generate;
+mod local;
 mod location;
 mod serve;
 mod topology;
@@ -25,6 +27,8 @@ enum Command {
     Serve(serve::Args),
     /// Show where workers would run, and check a topology file
     Topology(topology::Args),
+    /// Compare topology files on this host
+    Bench(bench::Args),
     /// Manage the users who may log in
     User(user::Args),
     /// Write the manual pages and shell completions
@@ -36,6 +40,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(args) => serve::run(&args),
         Command::Topology(args) => topology::run(&args),
+        Command::Bench(args) => bench::run(&args),
         Command::User(args) => user::run(&args),
         Command::Generate(args) => generate::run(&args, Cli::command()),
     };

@@ -1,5 +1,6 @@
 //! The server, tested from outside with real clients and with raw packets.
 
+mod bench;
 mod budget;
 mod codec;
 mod durability;

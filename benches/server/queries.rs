@@ -1,0 +1,199 @@
+//! Other shapes of query, from the Rust driver.
+
+use std::hint::black_box;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Instant;
+
+use fastrand::Rng;
+use mysql::prelude::Queryable;
+use mysql::{Conn, Value};
+
+use crate::common::{Table, median, quantile};
+use crate::rivals::{Cpus, Rivals, SAMPLE_TIME, Served, comparison, figure, seconds};
+use crate::support::Login;
+use crate::sysbench::ROWS;
+
+/// No index serves it.
+const SCAN: &str = "SELECT SUM(amount), COUNT(*) FROM shapes.facts WHERE score < ?";
+const KEYS: u32 = 200_000;
+
+/// Runs `sql` as a prepared statement from `clients` threads, and gives each latency in ms.
+pub fn latencies(
+    login: &Login,
+    clients: u64,
+    sql: &str,
+    params: impl Fn(&mut Rng) -> Vec<Value> + Sync,
+) -> Vec<f64> {
+    let began = Instant::now();
+    let client = |seed| {
+        let (mut connection, mut random, mut times) =
+            (login.connect(), Rng::with_seed(fastrand::u64(..) ^ seed), Vec::new());
+        let statement = connection.prep(sql).unwrap();
+        while times.is_empty() || began.elapsed() < SAMPLE_TIME {
+            let params = params(&mut random);
+            times.push(1e3 * seconds(|| connection.exec_drop(&statement, params).unwrap()));
+        }
+        times
+    };
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..clients).map(|seed| scope.spawn(move || client(seed))).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+pub fn served(times: Vec<f64>) -> Served {
+    Served { queries: times.len() as f64, p95_ms: quantile(times, 0.95) }
+}
+
+fn fill(
+    connection: &mut Conn,
+    table: &str,
+    definition: &str,
+    rows: u32,
+    row: impl Fn(u32, &mut Rng) -> String,
+) {
+    connection.query_drop(format!("CREATE TABLE shapes.{table} {definition}")).unwrap();
+    let random = &mut Rng::with_seed(1);
+    for first in (0..rows).step_by(10_000) {
+        let values: Vec<_> = (first..first + 10_000).map(|id| row(id, random)).collect();
+        connection
+            .query_drop(format!("INSERT INTO shapes.{table} VALUES {}", values.join(",")))
+            .unwrap();
+    }
+}
+
+fn name(id: u32) -> String {
+    format!("Customer-{:08x}@Example.org", id.wrapping_mul(0x9e37_79b1))
+}
+
+fn load(rivals: &Rivals) {
+    for login in
+        rivals.logins().into_iter().filter(|login| login.try_sql("CREATE DATABASE shapes").is_ok())
+    {
+        let connection = &mut login.connect();
+        let facts = "(id INT PRIMARY KEY, region INT NOT NULL, score INT NOT NULL, amount BIGINT NOT NULL, note VARCHAR(40))";
+        fill(connection, "facts", facts, ROWS, |id, random| {
+            format!(
+                "({id},{},{},{},'{}')",
+                random.u32(..1000),
+                random.u32(..ROWS),
+                random.u32(..),
+                name(id)
+            )
+        });
+        for (table, collation) in [("exact", "utf8mb4_bin"), ("caseless", "utf8mb4_general_ci")] {
+            let definition = format!(
+                "(name VARCHAR(60) PRIMARY KEY, id INT) CHARSET utf8mb4 COLLATE {collation}"
+            );
+            fill(connection, table, &definition, KEYS, |id, _| format!("('{}',{id})", name(id)));
+        }
+        let pairs = "(tenant INT, name VARCHAR(60), id INT, PRIMARY KEY (tenant, name)) CHARSET utf8mb4 COLLATE utf8mb4_bin";
+        fill(connection, "pairs", pairs, KEYS, |id, _| {
+            format!("({},'{}',{id})", id % 100, name(id))
+        });
+    }
+}
+
+fn any_row(random: &mut Rng) -> Vec<Value> {
+    vec![random.u32(..ROWS).into()]
+}
+
+pub fn shapes(rivals: &mut Rivals) {
+    type Shape<'a> = (&'a str, u64, &'a str, fn(&mut Rng) -> Vec<Value>);
+    load(rivals);
+    let many =
+        format!("SELECT id, amount FROM shapes.facts WHERE id IN ({})", ["?"; 1000].join(","));
+    let shapes: [Shape; 8] = [
+        ("Scan with a filter, SUM and COUNT", 1, SCAN, any_row),
+        (
+            "GROUP BY, 1,000 groups",
+            1,
+            "SELECT region, COUNT(*), SUM(amount) FROM shapes.facts GROUP BY region",
+            |_| vec![],
+        ),
+        (
+            "ORDER BY with LIMIT",
+            1,
+            "SELECT id, note FROM shapes.facts ORDER BY amount DESC LIMIT 20",
+            |_| vec![],
+        ),
+        ("String key", 16, "SELECT id FROM shapes.exact WHERE name = ?", |r| {
+            vec![name(r.u32(..KEYS)).into()]
+        }),
+        ("Case-insensitive key", 16, "SELECT id FROM shapes.caseless WHERE name = ?", |random| {
+            vec![name(random.u32(..KEYS)).to_uppercase().into()]
+        }),
+        (
+            "Composite key",
+            16,
+            "SELECT id FROM shapes.pairs WHERE tenant = ? AND name = ?",
+            |random| {
+                let id = random.u32(..KEYS);
+                vec![(id % 100).into(), name(id).into()]
+            },
+        ),
+        ("IN with 1,000 keys", 4, &many, |random| {
+            (0..1000).flat_map(|_| any_row(random)).collect()
+        }),
+        ("Streaming a million rows", 1, "SELECT * FROM shapes.facts", |_| vec![]),
+    ];
+    let mut table = comparison("server-queries", "Other queries");
+    for (title, clients, sql, params) in shapes {
+        rivals.compare(&mut table, title, |login| served(latencies(login, clients, sql, params)));
+    }
+    drop(table);
+    scan_scaling(rivals);
+}
+
+fn scan_scaling(rivals: &mut Rivals) {
+    // The scan reads an INT and a BIGINT of each row.
+    let bytes = 12 * ROWS as usize;
+    let mut table = Table::new("server-scan", &["Scan", "ms", "GB/s"]);
+    let mut row = |title: &str, ms: f64| {
+        table.row(&[title.into(), figure(ms), figure(bytes as f64 / ms / 1e6)])
+    };
+    for (title, cpus) in [("Two workers", Cpus::FirstTwo), ("One worker", Cpus::First)] {
+        rivals.restart_ours(cpus);
+        row(title, median(latencies(&rivals.ours, 1, SCAN, any_row)));
+    }
+    for (title, copies) in [("Plain sum of as many bytes, cached", 1), ("The same from memory", 64)]
+    {
+        let words = vec![1u64; copies * bytes / 8];
+        let sum = |_| {
+            seconds(|| {
+                _ = black_box(black_box(&words).iter().fold(0u64, |sum, &w| sum.wrapping_add(w)))
+            })
+        };
+        row(title, 1e3 * median((0..21).map(sum)) / copies as f64);
+    }
+}
+
+/// One client's point selects, alone and while four others scan without a pause.
+pub fn points_under_scans(rivals: &mut Rivals) {
+    load(rivals);
+    let p99 = |login: &Login, scanners: usize| {
+        let done = AtomicBool::new(false);
+        let scan = || {
+            let mut connection = login.connect();
+            while !done.load(Relaxed) {
+                connection.exec_drop(SCAN, (ROWS / 2,)).unwrap();
+            }
+        };
+        thread::scope(|scope| {
+            (0..scanners).for_each(|_| drop(scope.spawn(scan)));
+            let times = latencies(login, 1, "SELECT note FROM shapes.facts WHERE id = ?", any_row);
+            done.store(true, Relaxed);
+            1e3 * quantile(times, 0.99)
+        })
+    };
+    let mut table = Table::new("server-latency", &["Point select p99, us", "numapool", "MariaDB"]);
+    for (title, scanners) in [("Alone", 0), ("Beside 4 scans", 4)] {
+        let rounds: Vec<_> =
+            (0..5).map(|_| rivals.logins().map(|login| p99(login, scanners))).collect();
+        let [ours, theirs] =
+            [0, 1].map(|server| figure(median(rounds.iter().map(|round| round[server]))));
+        table.row(&[title.into(), ours, theirs]);
+    }
+}

@@ -1,0 +1,153 @@
+//! The two servers, and how one is measured against the other.
+#![allow(unsafe_code)]
+
+use std::time::{Duration, Instant};
+
+use numapool::topology::{CpuSet, pin};
+
+use crate::common::{Table, median};
+use crate::support::{Login, MariaDb, Server, run};
+
+const ROUNDS: usize = 5;
+pub const SAMPLE_TIME: Duration = Duration::from_secs(2);
+
+pub struct Rivals {
+    pub ours: Server,
+    pub mariadb: MariaDb,
+    pub all_cpus: CpuSet,
+    /// The number of sysbench's tables that both hold, and the rows in each.
+    pub loaded: (u32, u32),
+}
+
+/// What a client saw in one sample.
+pub struct Served {
+    pub queries: f64,
+    pub p95_ms: f64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Cpus {
+    First,
+    FirstTwo,
+    Last,
+}
+
+/// What this thread starts from now on inherits the pin.
+fn run_on(all: &CpuSet, cpus: Cpus) {
+    let (skip, take) = match cpus {
+        Cpus::First => (0, 1),
+        Cpus::FirstTwo => (0, 2),
+        Cpus::Last => (all.len() - 1, 1),
+    };
+    pin::pin_current(&all.iter().skip(skip).take(take).collect()).unwrap();
+}
+
+/// The CPU time of a process, with that of its threads that have ended.
+fn cpu_time(pid: u32) -> Duration {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes one value of the type given.
+    unsafe {
+        assert_eq!(libc::clock_getcpuclockid(pid as i32, &raw mut clock), 0);
+        assert_eq!(libc::clock_gettime(clock, &raw mut time), 0);
+    }
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+pub fn seconds(work: impl FnOnce()) -> f64 {
+    let began = Instant::now();
+    work();
+    began.elapsed().as_secs_f64()
+}
+
+/// Three significant digits.
+pub fn figure(value: f64) -> String {
+    format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize)
+}
+
+impl Rivals {
+    pub fn start(all_cpus: CpuSet) -> Self {
+        assert!(all_cpus.len() > 1, "the benchmark needs two CPUs");
+        run_on(&all_cpus, Cpus::First);
+        let mariadb = MariaDb::with_flags(&[
+            "--innodb-buffer-pool-size=4G",
+            "--innodb-log-file-size=1G",
+            "--max-connections=300",
+            // numapool has no setting that is less durable. Reads do not notice.
+            "--innodb-flush-log-at-trx-commit=1",
+        ]);
+        let ours = Server::start();
+        run_on(&all_cpus, Cpus::Last);
+        Self { ours, mariadb, all_cpus, loaded: (0, 0) }
+    }
+
+    pub fn logins(&self) -> [&Login; 2] {
+        [&self.ours, &self.mariadb]
+    }
+
+    pub fn pids(&self) -> [u32; 2] {
+        [self.ours.process.pid(), self.mariadb.process.pid()]
+    }
+
+    /// Gives the seconds until numapool is ready again.
+    pub fn restart_ours(&mut self, cpus: Cpus) -> f64 {
+        self.ours.stop();
+        run_on(&self.all_cpus, cpus);
+        let time = seconds(|| self.ours.restart());
+        run_on(&self.all_cpus, Cpus::Last);
+        time
+    }
+
+    /// Gives both servers sysbench's tables, and gives the seconds that each took.
+    pub fn load(&mut self, tables: u32, rows: u32) -> [f64; 2] {
+        self.loaded = (tables, rows);
+        self.logins().map(|login| {
+            login.sql("DROP DATABASE IF EXISTS sbtest; CREATE DATABASE sbtest");
+            let args = format!("--tables={tables} --table-size={rows} --rand-type=uniform prepare");
+            seconds(|| drop(run(&mut login.sysbench("oltp_common", &args))))
+        })
+    }
+
+    pub fn ensure_loaded(&mut self, tables: u32, rows: u32) {
+        if self.loaded != (tables, rows) {
+            self.load(tables, rows);
+        }
+    }
+
+    /// The medians of queries each second, p95 and CPU for each query, for each server.
+    pub fn measure(&self, clients: impl Fn(&Login) -> Served) -> [[f64; 3]; 2] {
+        let sample = |server: usize| {
+            let (began, before) = (Instant::now(), cpu_time(self.pids()[server]));
+            let Served { queries, p95_ms } = clients(self.logins()[server]);
+            let cpu = cpu_time(self.pids()[server]) - before;
+            [queries / began.elapsed().as_secs_f64(), p95_ms, cpu.as_secs_f64() * 1e6 / queries]
+        };
+        let rounds: Vec<_> = (0..ROUNDS).map(|_| [0, 1].map(sample)).collect();
+        [0, 1].map(|server| {
+            [0, 1, 2].map(|figure| median(rounds.iter().map(|round| round[server][figure])))
+        })
+    }
+
+    pub fn compare(&self, table: &mut Table, workload: &str, clients: impl Fn(&Login) -> Served) {
+        let [ours, theirs] = self.measure(clients);
+        let pairs = (0..3).flat_map(|index| [ours[index], theirs[index]]);
+        let figures = pairs.chain([theirs[2] / ours[2]]).map(figure);
+        table.row(&[workload.to_owned()].into_iter().chain(figures).collect::<Vec<_>>());
+    }
+}
+
+/// The table that [`Rivals::compare`] fills.
+pub fn comparison(name: &'static str, title: &str) -> Table {
+    Table::new(
+        name,
+        &[
+            title,
+            "Queries/s",
+            "MariaDB's",
+            "p95 ms",
+            "MariaDB's",
+            "CPU us",
+            "MariaDB's",
+            "CPU ratio",
+        ],
+    )
+}

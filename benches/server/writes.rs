@@ -1,0 +1,87 @@
+//! Loading, committing, starting, and memory. Both servers sync every commit.
+
+use std::fs::{self, File};
+
+use crate::common::{Table, median};
+use crate::queries::{latencies, served};
+use crate::rivals::{Cpus, Rivals, figure, seconds};
+use crate::support::{Login, run};
+use crate::sysbench::{self, BASE, ROWS};
+
+const LARGE: u32 = 10 * ROWS;
+
+fn pairs(name: &'static str, title: &str) -> Table {
+    Table::new(name, &[title, "numapool", "MariaDB", "Ratio"])
+}
+
+/// For figures of which less is better.
+fn pair(table: &mut Table, title: &str, [ours, theirs]: [f64; 2]) {
+    table.row(&[title.into(), figure(ours), figure(theirs), figure(theirs / ours)]);
+}
+
+fn medians(mut round: impl FnMut() -> [f64; 2]) -> [f64; 2] {
+    let rounds: Vec<_> = (0..3).map(|_| round()).collect();
+    [0, 1].map(|server| median(rounds.iter().map(|round| round[server])))
+}
+
+fn resident_mib(pid: u32) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    line.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
+pub fn bulk_loads(others: &mut Rivals) {
+    // Servers that have held nothing else, for the sake of the memory figure.
+    let mut rivals = Rivals::start(others.all_cpus.clone());
+    let mut table = pairs("server-load", "1 million rows");
+    rivals.load(1, ROWS);
+    pair(&mut table, "Resident memory, MiB", rivals.pids().map(resident_mib));
+    pair(&mut table, "sysbench prepare, s", medians(|| rivals.load(1, ROWS)));
+
+    let (dump, rows) = (rivals.ours.path("dump.sql"), rivals.ours.path("rows.tsv"));
+    fs::write(&dump, run(rivals.mariadb.client("mariadb-dump").arg("sbtest"))).unwrap();
+    fs::write(&rows, rivals.mariadb.sql("SELECT * FROM sbtest.sbtest1")).unwrap();
+    let restore = |login: &Login| {
+        login.sql("DROP TABLE sbtest.sbtest1");
+        seconds(|| {
+            drop(run(login.client("mariadb").arg("sbtest").stdin(File::open(&dump).unwrap())))
+        })
+    };
+    pair(&mut table, "Restoring a dump, s", medians(|| rivals.logins().map(restore)));
+    let load_data = |login: &Login| {
+        login.sql("TRUNCATE TABLE sbtest.sbtest1");
+        let statement =
+            format!("LOAD DATA LOCAL INFILE '{}' INTO TABLE sbtest.sbtest1", rows.display());
+        seconds(|| drop(run(login.client("mariadb").args(["--local-infile", "-e", &statement]))))
+    };
+    pair(&mut table, "LOAD DATA, s", medians(|| rivals.logins().map(load_data)));
+}
+
+/// The microseconds for each commit of one changed row, its index entry included.
+fn commits(rivals: &Rivals, table: &mut Table) {
+    let (rows, update) = (rivals.loaded.1, "UPDATE sbtest.sbtest1 SET k = k + 1 WHERE id = ?");
+    for writers in [1, 16] {
+        let clients = |login: &Login| {
+            served(latencies(login, writers, update, |r| vec![r.u32(1..=rows).into()]))
+        };
+        let title = format!("Commit into {rows} rows by {writers}, us");
+        pair(table, &title, rivals.measure(clients).map(|figures| 1e6 / figures[0]));
+    }
+}
+
+pub fn large(rivals: &mut Rivals) {
+    rivals.mariadb.sql("DROP DATABASE IF EXISTS shapes");
+    rivals.ours.sql("DROP DATABASE IF EXISTS shapes");
+    let mut table = pairs("server-writes", "Writes");
+    rivals.load(1, 10_000);
+    commits(rivals, &mut table);
+    pair(&mut table, "sysbench prepare, 10 million rows, s", rivals.load(1, LARGE));
+    pair(&mut table, "Resident memory, MiB", rivals.pids().map(resident_mib));
+    commits(rivals, &mut table);
+    let start = rivals.restart_ours(Cpus::FirstTwo);
+    table.row(&["Start on two CPUs, s".into(), figure(start), String::new(), String::new()]);
+    drop(table);
+
+    rivals.restart_ours(Cpus::First);
+    sysbench::compare(rivals, "server-large", "10 million rows", (1, LARGE), BASE);
+}
