@@ -15,6 +15,7 @@ mod settings;
 mod shared;
 mod stats;
 mod tls;
+mod trim;
 
 pub use accounts::{Access, UserFile};
 pub use config::{Config, LogFormat, Overrides};

@@ -15,6 +15,7 @@ use super::settings::Settings;
 use super::shared::Shared;
 use super::stats::Stats;
 use super::tls::TlsPolicy;
+use super::trim::Trimmer;
 use crate::net::TcpListener;
 use crate::sql::Engine;
 use crate::store::{self, Store};
@@ -76,9 +77,11 @@ impl Startup {
             engine: Engine::new(store, pool.handle().clone(), config.limits.for_sql()),
             registry: Arc::default(),
             stats: Stats::new(),
+            trimmer: Trimmer::start(plan.process_cpus.clone())?,
             started: Instant::now(),
         });
         prepare(&shared.engine, &pool)?;
+        shared.trimmer.request();
         let gauges = Arc::new(Gauges::new(Arc::clone(&shared), pool.handle().clone()));
         gauges.set_memory_limit(memory_limit);
         let address = listener.local_addr()?;

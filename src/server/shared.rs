@@ -8,6 +8,7 @@ use arc_swap::ArcSwap;
 use super::registry::Registry;
 use super::settings::Settings;
 use super::stats::Stats;
+use super::trim::Trimmer;
 use crate::sql::Engine;
 
 pub(super) struct Shared {
@@ -15,5 +16,6 @@ pub(super) struct Shared {
     pub(super) settings: ArcSwap<Settings>,
     pub(super) registry: Arc<Registry>,
     pub(super) stats: Stats,
+    pub(super) trimmer: Trimmer,
     pub(super) started: Instant,
 }

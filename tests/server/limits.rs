@@ -2,6 +2,8 @@
 
 use std::io::Write;
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use mysql::Conn;
 use mysql::prelude::Queryable;
@@ -49,7 +51,7 @@ fn a_low_file_limit_caps_connections_and_running_out_does_not_spin() {
     wait_for("the failed accept", || {
         server.process.output().contains("cannot accept").then_some(())
     });
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    std::thread::sleep(Duration::from_secs(1));
     held[0].ping().unwrap();
     set_limit("--nofile=128:");
     assert_eq!(waiting.scramble().len(), 20);
@@ -91,9 +93,9 @@ fn a_silent_login_is_ended() {
 
 #[test]
 fn statements_are_limited_in_number_depth_and_memory() {
-    let server =
-        Server::with_config("server.limits = { prepared_statements = 2, query_memory = '64KiB' }");
+    let server = Server::start();
     let mut connection = table(&server, 5000);
+    server.reload("server.limits = { prepared_statements = 2, query_memory = '64KiB' }");
     let first = connection.prep("SELECT 1").unwrap();
     connection.prep("SELECT 2").unwrap();
     assert_eq!(code(connection.prep("SELECT 3")), 1461);
@@ -157,4 +159,41 @@ fn a_client_that_never_reads_holds_no_worker_and_is_dropped() {
     let mut stuck = Raw::root(server.port, 0);
     stuck.command(3, wide.as_bytes()).receive();
     wait_for_connections(&server, 1.0);
+}
+
+#[test]
+fn scans_are_refused_under_overload_while_point_selects_and_scrapes_go_on() {
+    let config =
+        "placement = { nodes = 0, workers_per_node = 1 }\nserver.limits.queue_wait = '1us'";
+    let server = Server::with_config(config);
+    let mut connection = table(&server, 50_000);
+    let (answered, refused) = (AtomicU32::new(0), AtomicU32::new(0));
+    let enough = || answered.load(Relaxed) >= 20 && refused.load(Relaxed) >= 20;
+    let end = Instant::now() + Duration::from_secs(60);
+    std::thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| {
+                let mut connection = server.connect();
+                while !enough() && Instant::now() < end {
+                    match connection.query_first("SELECT COUNT(*) FROM app.t WHERE c LIKE '%999%0'")
+                    {
+                        Ok(count) => {
+                            assert_eq!(count, Some(5));
+                            answered.fetch_add(1, Relaxed)
+                        }
+                        refusal => {
+                            assert_eq!(code(refusal), 1637);
+                            refused.fetch_add(1, Relaxed)
+                        }
+                    };
+                }
+            });
+        }
+        while !enough() && Instant::now() < end {
+            assert_eq!(rows(&mut connection, "SELECT k FROM t WHERE id = 4"), ["8"]);
+            assert_eq!(server.metric("numapool_workers", &[]), 1.0);
+        }
+    });
+    assert!(enough(), "{answered:?} answered, {refused:?} refused");
+    assert_eq!(server.metric("numapool_refusals_total", &[]), f64::from(refused.into_inner()));
 }

@@ -42,7 +42,8 @@ fn the_page_matches_the_manual() {
 
     let served = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")).map(str::to_owned);
     let documented = include_str!("../../docs/metrics.md").lines().filter_map(|line| {
-        let (name, rest) = line.strip_prefix("| `")?.split_once("` | ")?;
+        let (name, rest) = line.strip_prefix("| `")?.split_once('`')?;
+        let rest = rest.strip_prefix(" | ")?;
         Some(format!("numapool_{name} {}", rest.split(' ').next()?))
     });
     let (served, documented): (BTreeSet<_>, BTreeSet<_>) = (served.collect(), documented.collect());

@@ -75,28 +75,26 @@ fn a_mixed_load_gets_right_answers_and_leaves_nothing_behind() {
     let server = Server::with_config(&format!("{CONFIG}4"));
     drop(table(&server, ROWS));
     let level = |name: &str| server.metric(&format!("numapool_{name}"), &[]);
-    let at_rest = || {
-        server.reload(&format!("{CONFIG}4"));
-        wait_for("connections to close", || (level("connections") == 0.0).then_some(()));
-        ["process_open_fds", "live_tasks", "memory_used_bytes", "process_resident_memory_bytes"]
-            .map(level)
+    let held = || {
+        let open = std::fs::read_dir(format!("/proc/{}/fd", server.process.pid())).unwrap();
+        let open = open.filter_map(|file| file.ok()?.path().read_link().ok());
+        // A worker opens its epoll with its first socket, and keeps it.
+        let files = open.filter(|file| !file.to_string_lossy().starts_with("anon_inode:")).count();
+        [files as f64, level("connections"), level("live_tasks"), level("admitted_tasks")]
     };
-    let [files, tasks, tables, _] = at_rest();
-    // The allocator keeps pages from a peak, so resident memory is compared between two peaks.
-    mix(&server, idle, time / 4);
-    let [.., resident] = at_rest();
-    mix(&server, idle, time * 3 / 4);
+    let memory = || ["memory_used_bytes", "process_resident_memory_bytes"].map(level);
+    wait_for("the loader to leave", || (level("connections") == 0.0).then_some(()));
+    let (held_before, memory_before) = (held(), memory());
+    println!("files, connections, tasks, admitted; table and resident bytes");
+    println!("before: {held_before:?} {memory_before:?}");
+    mix(&server, idle, time);
     wait_for("everything to be given back", || {
-        let now = at_rest();
-        println!(
-            "files, tasks, table bytes, resident bytes: {:?} -> {now:?}",
-            [files, tasks, tables, resident]
-        );
-        thread::sleep(Duration::from_millis(200));
-        (now[0] <= files
-            && now[1] <= tasks
-            && now[2] <= tables * 1.5
-            && now[3] <= resident * 1.25 + 64e6)
-            .then_some(())
+        thread::sleep(Duration::from_millis(500));
+        let (held, memory) = (held(), memory());
+        println!("after:  {held:?} {memory:?}");
+        let none_left = held.iter().zip(held_before).all(|(now, before)| *now <= before);
+        // The slack is for the store's page cache and the pages that each thread keeps at hand.
+        let small = memory[0] <= memory_before[0] * 1.5 && memory[1] <= memory_before[1] + 96e6;
+        (none_left && small).then_some(())
     });
 }

@@ -19,6 +19,7 @@ use crate::server::mysql::reply;
 use crate::server::mysql::rows::Format;
 use crate::server::settings::Settings;
 use crate::server::stats::Started;
+use crate::server::trim;
 use crate::sql::{self, Report, Session, SqlError};
 use crate::time::timeout;
 
@@ -250,6 +251,9 @@ fn record(
     settings: &Settings,
 ) {
     let took = visitor.shared.stats.record(started, report);
+    if took >= trim::HEAVY {
+        visitor.shared.trimmer.request();
+    }
     if took >= settings.slow_query {
         tracing::warn!(
             target: "numapool::slow_query",

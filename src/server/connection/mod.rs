@@ -46,6 +46,7 @@ pub(super) async fn serve(
         }
     });
     ticket.control.run(work).await;
+    shared.trimmer.request();
 }
 
 /// Tells a client that the server is full. A new socket has room for it, so this does not wait.
