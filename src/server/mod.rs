@@ -19,5 +19,6 @@ mod trim;
 
 pub use accounts::{Access, UserFile};
 pub use config::{Config, LogFormat, Overrides};
+pub use process::memory_available;
 pub use root::RootPassword;
 pub use service::{Server, Startup};

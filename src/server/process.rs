@@ -11,7 +11,7 @@ fn inspect<T>(read: impl FnOnce(&Process) -> T) -> Option<T> {
 }
 
 /// The memory of the process's cgroup, or else of the host.
-pub(super) fn memory_available() -> u64 {
+pub fn memory_available() -> u64 {
     let host = System::new().ok().map(|mut system| {
         system.refresh_memory();
         system.total_memory()

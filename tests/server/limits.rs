@@ -175,10 +175,9 @@ fn scans_are_refused_under_overload_while_point_selects_and_scrapes_go_on() {
             scope.spawn(|| {
                 let mut connection = server.connect();
                 while !enough() && Instant::now() < end {
-                    match connection.query_first("SELECT COUNT(*) FROM app.t WHERE c LIKE '%999%0'")
-                    {
+                    match connection.query_first("SELECT COUNT(DISTINCT k) FROM app.t") {
                         Ok(count) => {
-                            assert_eq!(count, Some(5));
+                            assert_eq!(count, Some(50_000));
                             answered.fetch_add(1, Relaxed)
                         }
                         refusal => {

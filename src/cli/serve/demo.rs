@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use crate::Pool;
-use crate::sql::{Collected, Engine, Login, Session, SqlError};
+use crate::cli::local::run_script;
+use crate::sql::Engine;
 
 pub(super) const ROWS: u32 = 100_000;
 const ROWS_PER_INSERT: u32 = 250;
@@ -16,17 +17,7 @@ pub(super) fn fill(engine: &Arc<Engine>, pool: &Pool) -> anyhow::Result<()> {
     if engine.store().read().table("sbtest", "sbtest1").is_ok() {
         return Ok(());
     }
-    let (id, user, host) = (engine.next_connection_id(), "root".to_owned(), "localhost".to_owned());
-    let mut session =
-        Session::new(engine, Login { id, user, host, read_only: false, root: true }, || {});
-    let filled = pool.spawn(async move {
-        for statement in statements() {
-            session.query(statement.as_bytes(), &mut Collected::default()).await?;
-            crate::yield_now().await;
-        }
-        Ok::<_, SqlError>(())
-    });
-    crate::block_on(filled)?.context("cannot fill the demo table")
+    run_script(engine, pool, statements()).context("cannot fill the demo table")
 }
 
 fn statements() -> impl Iterator<Item = String> {
