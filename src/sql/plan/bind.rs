@@ -207,11 +207,11 @@ impl<'a> Binder<'a> {
 
     /// The position of the select item called `name`.
     pub fn item_named(&self, name: &str) -> Result<Option<usize>> {
-        let mut matches = self
-            .items
-            .iter()
-            .enumerate()
-            .filter(|(_, item)| item.name.to_lowercase() == name.to_lowercase());
+        let is_named = |item: &Item| {
+            item.name.eq_ignore_ascii_case(name)
+                || (!name.is_ascii() && item.name.to_lowercase() == name.to_lowercase())
+        };
+        let mut matches = self.items.iter().enumerate().filter(|(_, item)| is_named(item));
         let Some((index, first)) = matches.next() else { return Ok(None) };
         if matches.any(|(_, other)| other.value != first.value) {
             return Err(SqlError::new(

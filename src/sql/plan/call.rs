@@ -10,6 +10,7 @@ use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::text::parser::TYPED_LITERAL;
 use crate::store::{Collation, ColumnType, Value};
 
+const MAX_AGGREGATES: usize = 4096;
 const NOW: [&str; 5] = ["NOW", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "UTC_TIMESTAMP"];
 const TODAY: [&str; 3] = ["CURDATE", "CURRENT_DATE", "UTC_DATE"];
 
@@ -172,6 +173,7 @@ impl Binder<'_> {
         if !self.allows_aggregates {
             return Err(SqlError::general(1111, "Invalid use of group function"));
         }
+        refuse(&[(self.aggregates.len() == MAX_AGGREGATES, "more than 4096 aggregates")])?;
         let aliases = self.aliases;
         self.aliases = if aliases == Aliases::Hidden { aliases } else { Aliases::Fallback };
         self.allows_aggregates = false;

@@ -8,6 +8,7 @@ use super::bind::{Binder, idents};
 use super::query::Source;
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::text::cursor::TableName;
+use crate::sql::text::parser::check_alias;
 use crate::sql::values::Values;
 use crate::store::Snapshot;
 
@@ -68,7 +69,7 @@ impl Binder<'_> {
             Some(ast::TableAlias { explicit: _, name, columns, at: None })
                 if columns.is_empty() =>
             {
-                name.value.clone()
+                check_alias(name)?
             }
             Some(_) => return Err(SqlError::unsupported("column names in a table alias")),
         };

@@ -8,10 +8,11 @@ use super::query::{Action, SortKey, Source};
 use super::types::{Class, Origin, Typed};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::sink::ResultColumn;
-use crate::sql::text::parser::Tokens;
+use crate::sql::text::parser::{Tokens, check_alias};
 use crate::store::{Collation, ColumnType, Snapshot, Value};
 
 const MAX_COLUMNS: usize = 4096;
+const MAX_KEYS: usize = 256;
 
 /// A statement whose clauses are bound, before any choice of how to run it.
 pub struct Draft {
@@ -155,6 +156,7 @@ impl Binder<'_> {
             ast::GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => keys,
             _ => return Err(SqlError::unsupported("GROUP BY modifiers")),
         };
+        refuse(&[(keys.len() > MAX_KEYS, "more than 256 keys in GROUP BY")])?;
         for key in keys {
             let key = self.position_or_expression(key)?;
             if let Expr::Column(column) = key.expr {
@@ -196,7 +198,7 @@ impl Binder<'_> {
     fn select_item(&mut self, item: &ast::SelectItem, text: impl Fn() -> String) -> Result<()> {
         let (expr, alias) = match item {
             ast::SelectItem::UnnamedExpr(expr) => (expr, None),
-            ast::SelectItem::ExprWithAlias { expr, alias } => (expr, Some(alias)),
+            ast::SelectItem::ExprWithAlias { expr, alias } => (expr, Some(check_alias(alias)?)),
             ast::SelectItem::Wildcard(options) => return self.wildcard(&[], options),
             ast::SelectItem::QualifiedWildcard(
                 ast::SelectItemQualifiedWildcardKind::ObjectName(table),
@@ -212,7 +214,8 @@ impl Binder<'_> {
             bare = inner;
         }
         let name = match (alias, bare, &value.expr) {
-            (Some(name), ..) | (_, ast::Expr::Identifier(name), _) => name.value.clone(),
+            (Some(alias), ..) => alias,
+            (_, ast::Expr::Identifier(name), _) => name.value.clone(),
             (_, ast::Expr::CompoundIdentifier(path), _) => path[path.len() - 1].value.clone(),
             (_, ast::Expr::Value(_), Expr::Literal(literal))
                 if matches!(literal.as_value(), Value::Text(_)) =>
@@ -323,6 +326,7 @@ impl Binder<'_> {
 
     pub(super) fn order_by(&mut self, keys: &[ast::OrderByExpr], draft: &mut Draft) -> Result<()> {
         (self.clause, self.aliases) = ("order clause", Aliases::Fallback);
+        refuse(&[(keys.len() > MAX_KEYS, "more than 256 keys in ORDER BY")])?;
         for key in keys {
             let ast::OrderByExpr {
                 expr,

@@ -15,7 +15,7 @@ use super::cursor::Cursor;
 use super::lexer::{Kind, Token};
 use super::literal;
 use super::shape::{Lifting, MAX_TOKENS, too_many_tokens};
-use crate::sql::error::{Result, SqlError};
+use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::values::Values;
 
 /// The quote style that marks a name as a variable.
@@ -27,6 +27,8 @@ pub const TYPED_LITERAL: char = '\'';
 const MAX_OPERATORS: usize = 30_000;
 const STACK_PER_OPERATOR: usize = 8 << 10;
 const STACK_PER_NESTING: usize = 32 << 10;
+/// How deep `sqlparser` may recurse for one pair of parentheses: once for each rank of operator.
+const LEVELS_PER_NESTING: usize = 12;
 const STACK_BASE: usize = 192 << 10;
 
 #[rustfmt::skip]
@@ -47,12 +49,25 @@ const JOINS: &[&str] = &["JOIN", "STRAIGHT_JOIN", "INNER", "CROSS", "NATURAL", "
 #[rustfmt::skip]
 const REFUSED: &[&str] = &[
     "UNION", "INTERSECT", "EXCEPT", "WITH", "CASE", "INTERVAL", "BINARY", "XOR", "REGEXP", "RLIKE", "MATCH", "OVER",
-    "WINDOW", "INTO", "PARTITION", "LOCK", "SQL_CALC_FOUND_ROWS", "DISTINCTROW", "PROCEDURE",
+    "WINDOW", "INTO", "PARTITION", "LOCK", "SQL_CALC_FOUND_ROWS", "DISTINCTROW", "PROCEDURE", "RETURNING",
 ];
 #[rustfmt::skip]
 const REFUSED_CALLS: &[&str] = &[
     "CAST", "CONVERT", "EXTRACT", "TRIM", "SUBSTRING", "POSITION", "GROUP_CONCAT", "LEFT", "RIGHT",
 ];
+
+/// Fails if `name` is a bare keyword. `sqlparser` takes one for an alias, and `DELETE FROM t AND` for a whole statement.
+pub fn check_alias(name: &ast::Ident) -> Result<String> {
+    let is_keyword = KEYWORDS
+        .iter()
+        .chain(OPERATORS)
+        .chain(&["ON"])
+        .any(|keyword| keyword.eq_ignore_ascii_case(&name.value));
+    if is_keyword && name.quote_style.is_none() || name.quote_style == Some(VARIABLE) {
+        return Err(SqlError::syntax(name.value.as_bytes(), 0));
+    }
+    Ok(name.value.clone())
+}
 
 /// Tokens ready for `sqlparser`, and what was taken out of them.
 #[derive(Default)]
@@ -82,8 +97,8 @@ impl<'a> Tokens<'a> {
     pub fn read(cursor: &mut Cursor<'a>, extent: Extent, max_nesting: usize) -> Result<Self> {
         let mut this = Self { sql: cursor.lexer().sql, ..Self::default() };
         let mut lifting = Lifting::default();
-        let (mut depth, mut lifted) = (0, 0);
-        let (mut in_select_list, mut in_limit) = (false, false);
+        let (mut depth, mut prefixes, mut lifted) = (0, 0, 0);
+        let (mut in_select_list, mut in_update_tables, mut in_limit) = (false, false, false);
         let mut item: Option<Range<usize>> = None;
         let mut previous = Token { kind: Kind::End, ..cursor.token };
         while !cursor.at_end() {
@@ -98,6 +113,15 @@ impl<'a> Tokens<'a> {
             if token.is_any(WITHOUT_EFFECT) {
                 continue;
             }
+            in_update_tables = (in_update_tables || this.tokens.is_empty() && token.is("UPDATE"))
+                && !token.is("SET");
+            refuse(&[
+                (in_update_tables && depth == 0 && token.is(","), "joins"),
+                (
+                    token.is("IGNORE") && previous.is_any(&["UPDATE", "DELETE"]),
+                    "IGNORE in UPDATE and DELETE",
+                ),
+            ])?;
             in_limit |= token.is("LIMIT");
             in_select_list &= depth > 0
                 || !token.is_any(&["FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "FOR"]);
@@ -111,10 +135,11 @@ impl<'a> Tokens<'a> {
             }
             in_select_list |= token.is("SELECT");
             depth = (depth + usize::from(token.is("("))).saturating_sub(usize::from(token.is(")")));
-            this.nesting = this.nesting.max(depth);
-            if depth > max_nesting {
+            prefixes = if token.is_any(&["NOT", "-", "+"]) { prefixes + 1 } else { 0 };
+            this.nesting = this.nesting.max(depth).max(prefixes);
+            if this.nesting > max_nesting {
                 return Err(SqlError::too_complex(format_args!(
-                    "parentheses nest more than {max_nesting} deep"
+                    "it nests more than {max_nesting} deep"
                 )));
             }
 
@@ -262,7 +287,7 @@ impl<'a> Tokens<'a> {
             let count = self.tokens.len();
             let tokens = std::mem::take(&mut self.tokens);
             let mut parser = Parser::new(&MySqlDialect {})
-                .with_recursion_limit(4 * self.nesting + 32)
+                .with_recursion_limit(LEVELS_PER_NESTING * (self.nesting + 2))
                 .with_tokens(tokens);
             match rule(&mut parser) {
                 Ok(tree) if parser.index() >= count => then(&tree, &self),

@@ -1,0 +1,187 @@
+//! The same random statements on numapool and on a real MariaDB, or on the MySQL at `MYSQL_PORT`.
+//!
+//! `SQL_SEEDS=100..200` runs other seeds.
+
+use mysql::Conn;
+use mysql::prelude::Queryable;
+
+use crate::generate::{Agreement, Generator, Statement};
+use crate::support::{Login, MariaDb, Server, rows, run};
+use crate::wire::{self, Answer};
+
+const READS_PER_TABLE: usize = 120;
+const WRITES_PER_TABLE: usize = 15;
+/// Overflow, and a string that is no number in a write. Whether a row meets one depends on the plan.
+const DATA_ERRORS: [u16; 2] = [1690, 1292];
+
+struct Pair {
+    ours: Conn,
+    theirs: Conn,
+    compared: usize,
+    failed: usize,
+    differences: Vec<String>,
+}
+
+impl Pair {
+    fn both(&mut self, sql: &str) {
+        for connection in [&mut self.ours, &mut self.theirs] {
+            connection.query_drop(sql).unwrap_or_else(|error| panic!("{sql:.300}\n{error}"));
+        }
+    }
+
+    /// Says whether both servers ran the statement.
+    fn compare(&mut self, statement: &Statement, prepared: bool, context: &str) -> bool {
+        let [ours, theirs] = [&mut self.ours, &mut self.theirs].map(|connection| {
+            let mut answer = if prepared {
+                wire::prepared(connection, &statement.sql, &statement.params())
+            } else {
+                wire::text(connection, &statement.text())
+            };
+            match (&mut answer, statement.agreement) {
+                (Answer::Rows { rows, .. }, Agreement::Set) => rows.sort(),
+                (Answer::Rows { rows, .. }, Agreement::Count) => {
+                    *rows = vec![rows.len().to_string()]
+                }
+                (Answer::Failed { message, .. }, _) => message.clear(),
+                _ => {}
+            }
+            answer
+        });
+        let has_data_error = [&ours, &theirs].iter().any(
+            |answer| matches!(answer, Answer::Failed { code, .. } if DATA_ERRORS.contains(code)),
+        );
+        self.compared += 1;
+        self.failed += usize::from(has_data_error);
+        if ours != theirs && !has_data_error {
+            self.differences.push(format!(
+                "{context}\n{} (prepared: {prepared})\n{}\n",
+                statement.text(),
+                first_difference(&ours, &theirs)
+            ));
+        }
+        ours == theirs && !matches!(ours, Answer::Failed { .. })
+    }
+
+    fn run_seed(&mut self, seed: u64) {
+        // Every eighth table is large enough for the pool.
+        let mut generator = Generator::new(seed, if seed % 8 == 7 { 4000 } else { 40 });
+        let definition = generator.create_table();
+        let context = format!("seed {seed}: {definition}");
+        for sql in ["DROP TABLE IF EXISTS t", &definition, &generator.fill()] {
+            self.both(sql);
+        }
+        for round in 0..WRITES_PER_TABLE {
+            for _ in 0..READS_PER_TABLE / WRITES_PER_TABLE {
+                let statement = generator.read();
+                self.compare(&statement, false, &context);
+                self.compare(&statement, true, &context);
+            }
+            self.both("BEGIN");
+            let statement = generator.write();
+            let agreed = self.compare(&statement, round % 2 == 0, &context);
+            let [ours, theirs] = [&mut self.ours, &mut self.theirs]
+                .map(|connection| wire::text(connection, "SELECT * FROM t ORDER BY id"));
+            if agreed && ours != theirs {
+                self.differences.push(format!(
+                    "{context}\nafter {}\n{}\n",
+                    statement.text(),
+                    first_difference(&ours, &theirs)
+                ));
+            }
+            self.both(if agreed && ours == theirs { "COMMIT" } else { "ROLLBACK" });
+        }
+    }
+}
+
+fn first_difference(ours: &Answer, theirs: &Answer) -> String {
+    match (ours, theirs) {
+        (Answer::Rows { rows: ours, .. }, Answer::Rows { rows: theirs, .. }) if ours != theirs => {
+            let at = ours.iter().zip(theirs).take_while(|(a, b)| a == b).count();
+            format!(
+                "row {at}: ours {:?} of {}, theirs {:?} of {}",
+                ours.get(at),
+                ours.len(),
+                theirs.get(at),
+                theirs.len()
+            )
+        }
+        _ => format!("ours {:.200}, theirs {:.200}", format!("{ours:?}"), format!("{theirs:?}")),
+    }
+}
+
+fn random_statements(server: &Login, reference: &Login) {
+    let [ours, theirs] = [server, reference].map(|login| wire::fresh(login, "random"));
+    let mut pair = Pair { ours, theirs, compared: 0, failed: 0, differences: Vec::new() };
+    pair.both("SET NAMES utf8mb4, time_zone = '+00:00'");
+    if wire::running_mysql().is_none() {
+        pair.both(
+            "DROP DATABASE random; CREATE DATABASE random COLLATE utf8mb4_general_ci; USE random",
+        );
+    }
+    let seeds = std::env::var("SQL_SEEDS").unwrap_or("0..24".into());
+    let (first, last) = seeds.split_once("..").unwrap();
+    (first.parse().unwrap()..last.parse().unwrap()).for_each(|seed| pair.run_seed(seed));
+    let Pair { compared, failed, differences, .. } = pair;
+    assert!(
+        differences.is_empty(),
+        "{} of {compared} differ:\n{}",
+        differences.len(),
+        differences.join("\n")
+    );
+    assert!(
+        failed * 10 < compared,
+        "{failed} of {compared} statements failed, so too few were compared"
+    );
+}
+
+/// With one seed, sysbench gives both servers the same rows.
+fn sysbench_queries(server: &Login, mariadb: &Login) {
+    for login in [server, mariadb] {
+        login.sql("CREATE DATABASE sbtest COLLATE utf8mb4_general_ci");
+        run(&mut login.sysbench("oltp_read_only", "--table-size=5000 --rand-seed=7 prepare"));
+    }
+    let [mut ours, mut theirs] = [server, mariadb].map(Login::connect);
+    let mut rng = fastrand::Rng::with_seed(7);
+    let mut queries = vec!["SELECT * FROM sbtest.sbtest1 ORDER BY id".to_owned()];
+    for _ in 0..20 {
+        let (id, ks) = (rng.u32(1..5000), [(); 10].map(|()| rng.u32(2400..2600)));
+        let ids = format!("FROM sbtest.sbtest1 WHERE id BETWEEN {id} AND {}", id + 99);
+        let ranges = ks.map(|k| format!("k BETWEEN {k} AND {}", k + 5)).join(" OR ");
+        queries.extend([
+            format!("SELECT c FROM sbtest.sbtest1 WHERE id={id}"),
+            format!("SELECT c {ids}"),
+            format!("SELECT SUM(k) {ids}"),
+            format!("SELECT c {ids} ORDER BY c"),
+            format!("SELECT DISTINCT c {ids} ORDER BY c"),
+            format!("SELECT count(k) FROM sbtest.sbtest1 WHERE {ranges}"),
+            format!(
+                "SELECT id, k, c, pad FROM sbtest.sbtest1 WHERE k IN ({})",
+                ks.map(|k| k.to_string()).join(", ")
+            ),
+            format!("SELECT k FROM sbtest.sbtest1 WHERE k BETWEEN {} AND {}", ks[0], ks[0] + 9),
+        ]);
+    }
+    let mut total = 0;
+    for query in queries {
+        let [mut ours, mut theirs] =
+            [&mut ours, &mut theirs].map(|connection| rows(connection, &query));
+        if !query.contains("ORDER BY") {
+            ours.sort();
+            theirs.sort();
+        }
+        assert!(ours == theirs, "{query}");
+        total += ours.len();
+    }
+    assert!(total > 10_000);
+}
+
+#[test]
+fn answers_agree_with_a_real_server() {
+    let server = Server::start();
+    if let Some(mysql) = wire::running_mysql() {
+        return random_statements(&server, &mysql);
+    }
+    let mariadb = MariaDb::start();
+    sysbench_queries(&server, &mariadb);
+    random_statements(&server, &mariadb);
+}

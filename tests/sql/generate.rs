@@ -1,0 +1,431 @@
+//! Random tables, rows and statements, from values chosen to lie on edges.
+
+use fastrand::Rng;
+use mysql::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Family {
+    Exact,
+    Floating,
+    Text,
+    /// Text in which no two different values are equal.
+    Bytes,
+    Enum,
+    Date,
+    Time,
+    Year,
+}
+use Family::*;
+
+#[rustfmt::skip]
+const STRINGS: &[&str] = &[
+    "''", "' '", "'a'", "'A'", "'a '", "'a  '", "'á'", "'Ä'", "'ab'", "'aB '", "'abc'", "'abcdefghij'", "'abcdefghiK'", "'b'", "'ss'",
+    "'é'", "'e'", "'Z'", "'10'", "'9'", "'-1.5'", "'a%'", "'a_b'", "'o''b'",
+];
+#[rustfmt::skip]
+const DATES: &[&str] = &["'1000-01-01'", "'1999-12-31'", "'2000-01-01'", "'2024-02-29'", "'9999-12-31'"];
+#[rustfmt::skip]
+const MOMENTS: &[&str] = &["'1999-12-31 23:59:59'", "'2000-01-01 00:00:00'", "'2024-02-29 12:00:00.250'", "'2024-02-29 12:00:00'"];
+#[rustfmt::skip]
+const NUMBERS: &[&str] = &[
+    "0", "1", "-1", "2", "3", "7", "100", "127", "128", "-129", "1.5", "-0.5", "2.00", "0.25e0", "3e0", "2147483648",
+    "9223372036854775807", "18446744073709551615", "99999999999999999999.5", "'2'", "'1.5'",
+];
+const PATTERNS: &[&str] = &[
+    "'a%'", "'A_'", "'%b%'", "'_'", "'%'", "''", "'ab%j'", "'a\\%'", "'á%'", "'% '", "'a'", "'1%'",
+];
+
+/// A column type, and values that it holds.
+#[rustfmt::skip]
+const TYPES: &[(&str, Family, &[&str])] = &[
+    ("TINYINT", Exact, &["-128", "-1", "0", "1", "2", "3", "127"]),
+    ("SMALLINT UNSIGNED", Exact, &["0", "1", "2", "100", "65535"]),
+    ("INT", Exact, &["-2147483648", "-129", "-1", "0", "1", "2", "7", "100", "2147483647"]),
+    ("INT UNSIGNED", Exact, &["0", "1", "3", "2147483648", "4294967295"]),
+    ("BIGINT", Exact, &["-9223372036854775807", "-1", "0", "2", "128", "9223372036854775807"]),
+    ("BIGINT UNSIGNED", Exact, &["0", "1", "7", "9223372036854775808", "18446744073709551615"]),
+    ("DECIMAL(6,2)", Exact, &["-9999.99", "-0.50", "0", "0.25", "1.50", "2", "100", "9999.99"]),
+    ("DECIMAL(25,4)", Exact, &["-99999999999999999999.5", "-1", "0", "0.0001", "1.5", "3", "99999999999999999999.5"]),
+    ("FLOAT", Floating, &["-1024", "-0.5", "0", "0.25", "1.5", "3"]),
+    ("DOUBLE", Floating, &["-4096.125", "-1", "0", "0.25", "2", "100", "2147483648"]),
+    ("CHAR(12) COLLATE utf8mb4_general_ci", Text, STRINGS),
+    ("VARCHAR(12) COLLATE utf8mb4_unicode_ci", Text, STRINGS),
+    ("VARCHAR(12) COLLATE utf8mb3_general_ci", Text, STRINGS),
+    ("VARCHAR(12) COLLATE utf8mb4_bin", Text, STRINGS),
+    ("VARCHAR(12) COLLATE latin1_swedish_ci", Text, STRINGS),
+    ("VARCHAR(12)", Text, STRINGS),
+    ("TEXT", Text, STRINGS),
+    ("VARBINARY(12)", Bytes, STRINGS),
+    ("ENUM('b','a','ss','Z')", Enum, &["'a'", "'b'", "'ss'", "'Z'"]),
+    ("DATE", Date, DATES),
+    ("DATETIME(3)", Date, MOMENTS),
+    ("TIMESTAMP(3)", Date, MOMENTS),
+    ("TIME", Time, &["'-838:59:59'", "'-00:00:01'", "'00:00:00'", "'12:30:00'", "'100:00:00'"]),
+    ("YEAR", Year, &["1901", "1999", "2000", "2155"]),
+];
+
+struct Column {
+    name: String,
+    ty: &'static str,
+    family: Family,
+    values: &'static [&'static str],
+    nullable: bool,
+}
+
+/// How much of two answers must agree.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Agreement {
+    Sequence,
+    Set,
+    /// Which of several equal strings stands for them is the server's choice.
+    Count,
+}
+
+/// A statement with a `?` for each of `literals`.
+pub struct Statement {
+    pub sql: String,
+    literals: Vec<&'static str>,
+    pub agreement: Agreement,
+}
+
+impl Statement {
+    pub fn text(&self) -> String {
+        self.sql
+            .split('?')
+            .zip(self.literals.iter().chain(&[""]))
+            .flat_map(|(part, literal)| [part, literal])
+            .collect()
+    }
+
+    pub fn params(&self) -> Vec<Value> {
+        let value = |literal: &&str| match literal.strip_prefix('\'') {
+            Some(quoted) => quoted[..quoted.len() - 1].replace("''", "'").into(),
+            None if *literal == "NULL" => Value::NULL,
+            None => literal
+                .parse()
+                .map(Value::Int)
+                .or_else(|_| literal.parse().map(Value::UInt))
+                .unwrap_or_else(|_| Value::Double(literal.parse().unwrap())),
+        };
+        self.literals.iter().map(value).collect()
+    }
+}
+
+/// A table `t` whose column `id` is unique, and statements on it.
+pub struct Generator {
+    rng: Rng,
+    columns: Vec<Column>,
+    rows: usize,
+    literals: Vec<&'static str>,
+}
+
+impl Generator {
+    pub fn new(seed: u64, rows: usize) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let id = Column {
+            name: "id".into(),
+            ty: "INT",
+            family: Exact,
+            values: &["0", "1", "5", "17", "30", "2500", "100000"],
+            nullable: false,
+        };
+        let others = (0..6).map(|number| {
+            let (ty, family, values) = TYPES[rng.usize(..TYPES.len())];
+            Column {
+                name: format!("c{number}"),
+                ty,
+                family,
+                values,
+                nullable: number > 0 && rng.u8(..4) > 0,
+            }
+        });
+        Self { columns: [id].into_iter().chain(others).collect(), rng, rows, literals: Vec::new() }
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn column(&mut self) -> usize {
+        self.rng.usize(..self.columns.len())
+    }
+
+    fn column_of(&mut self, families: &[Family]) -> String {
+        let fitting: Vec<usize> = (0..self.columns.len())
+            .filter(|&at| families.contains(&self.columns[at].family))
+            .collect();
+        self.rng.choice(fitting).map_or("id".into(), |at| self.columns[at].name.clone())
+    }
+
+    fn several(
+        &mut self,
+        most: usize,
+        separator: &str,
+        mut item: impl FnMut(&mut Self) -> String,
+    ) -> String {
+        (0..self.rng.usize(1..=most)).map(|_| item(self)).collect::<Vec<_>>().join(separator)
+    }
+
+    fn key_part(&mut self, at: usize) -> String {
+        let column = &self.columns[at];
+        let is_prefix =
+            column.ty == "TEXT" || (matches!(column.family, Text | Bytes) && self.rng.u8(..4) == 0);
+        format!("{}{}", column.name, if is_prefix { "(2)" } else { "" })
+    }
+
+    pub fn create_table(&mut self) -> String {
+        let null = |column: &Column| if column.nullable { "NULL" } else { "NOT NULL" };
+        let mut lines: Vec<String> = self
+            .columns
+            .iter()
+            .map(|column| format!("{} {} {}", column.name, column.ty, null(column)))
+            .collect();
+        lines.push(match self.rng.u8(..4) {
+            0 => "UNIQUE KEY (id)".into(),
+            1 => format!("PRIMARY KEY ({}, id), UNIQUE KEY (id)", self.key_part(1)),
+            _ => "PRIMARY KEY (id)".into(),
+        });
+        for _ in 0..self.rng.usize(..5) {
+            let (first, second) = (self.column(), self.column());
+            let more = if first != second && self.rng.bool() {
+                format!(", {}", self.key_part(second))
+            } else {
+                String::new()
+            };
+            lines.push(format!("KEY ({}{more})", self.key_part(first)));
+        }
+        format!("CREATE TABLE t ({})", lines.join(", "))
+    }
+
+    fn stored_value(&mut self, at: usize) -> &'static str {
+        if self.columns[at].nullable && self.rng.u8(..6) == 0 {
+            "NULL"
+        } else {
+            self.pick(self.columns[at].values)
+        }
+    }
+
+    pub fn fill(&mut self) -> String {
+        let mut ids: Vec<usize> = (0..self.rows).collect();
+        self.rng.shuffle(&mut ids);
+        let rows = ids.into_iter().map(|id| {
+            let values: Vec<&str> =
+                (1..self.columns.len()).map(|at| self.stored_value(at)).collect();
+            format!("({id},{})", values.join(","))
+        });
+        format!("INSERT INTO t VALUES {}", rows.collect::<Vec<_>>().join(","))
+    }
+
+    fn bind(&mut self, literal: &'static str) -> String {
+        self.literals.push(literal);
+        "?".into()
+    }
+
+    /// A value to compare column `at` with: one of its own, or one of another type.
+    fn probe(&mut self, at: usize) -> String {
+        let literal = match (self.rng.u8(..20), self.columns[at].family) {
+            (0, _) => "NULL",
+            (1..8, Exact | Floating) => self.pick(NUMBERS),
+            (1..4, Enum) => self.pick(STRINGS),
+            (1..4, Date) => self.pick(&[DATES, MOMENTS].concat()),
+            _ => self.pick(self.columns[at].values),
+        };
+        // The driver has no decimal type, so a decimal stays in the text.
+        if literal.contains('.') && !literal.contains(['\'', 'e']) {
+            literal.into()
+        } else {
+            self.bind(literal)
+        }
+    }
+
+    fn number(&mut self) -> String {
+        let column = self.column_of(&[Exact, Floating]);
+        match self.rng.u8(..6) {
+            0 => format!("COALESCE({column}, {})", self.pick(&["0", "-1", "1.50"])),
+            1 => format!(
+                "({column} {} {})",
+                self.pick(&["+", "-", "*"]),
+                self.column_of(&[Exact, Floating])
+            ),
+            2 => format!(
+                "({column} {} {})",
+                self.pick(&["+", "-", "*", "%", "DIV"]),
+                self.pick(&["2", "3", "-7", "0.5"])
+            ),
+            _ => column,
+        }
+    }
+
+    fn test(&mut self) -> String {
+        let at = self.column();
+        let (name, family) = (self.columns[at].name.clone(), self.columns[at].family);
+        let not = self.pick(&["", "", "", "NOT "]);
+        let comparison = self.pick(&["=", "=", "=", "<", "<=", ">", ">=", "<>", "<=>"]);
+        match self.rng.u8(..14) {
+            0 => format!("{name} IS {not}NULL"),
+            1 | 2 => format!("{name} {not}BETWEEN {} AND {}", self.probe(at), self.probe(at)),
+            3 | 4 => format!("{name} {not}IN ({})", self.several(4, ", ", |this| this.probe(at))),
+            5 | 6 if matches!(family, Text | Bytes) => {
+                let pattern = self.pick(PATTERNS);
+                format!("{name} {not}LIKE {}", self.bind(pattern))
+            }
+            7 => format!("{} {comparison} {}", self.number(), self.number()),
+            8 => format!(
+                "({name}, id) {not}IN ({})",
+                self.several(3, ", ", |this| format!("({}, {})", this.probe(at), this.probe(0)))
+            ),
+            9 if family == Text => format!("{name} {comparison} {}", self.pick(&["0", "9", "10"])),
+            10 => format!("{} {comparison} {name}", self.probe(at)),
+            _ => format!("{name} {comparison} {}", self.probe(at)),
+        }
+    }
+
+    fn condition(&mut self, depth: u8) -> String {
+        match self.rng.u8(..10) {
+            0..3 if depth > 0 => {
+                format!("({} AND {})", self.condition(depth - 1), self.condition(depth - 1))
+            }
+            3..5 if depth > 0 => {
+                format!("({} OR {})", self.condition(depth - 1), self.condition(depth - 1))
+            }
+            5 if depth > 0 => format!("(NOT ({}))", self.condition(depth - 1)),
+            _ => self.test(),
+        }
+    }
+
+    fn from(&mut self) -> String {
+        if self.rng.u8(..6) == 0 {
+            "FROM t".into()
+        } else {
+            format!("FROM t WHERE {}", self.condition(2))
+        }
+    }
+
+    fn aggregate(&mut self) -> String {
+        let any = self.column();
+        let distinct = self.pick(&["", "", "", "DISTINCT "]);
+        match self.rng.u8(..6) {
+            0 => "COUNT(*)".into(),
+            1 => format!("COUNT({distinct}{})", self.columns[any].name),
+            2 | 3 => format!(
+                "{}({distinct}{})",
+                self.pick(&["SUM", "AVG"]),
+                self.column_of(&[Exact, Floating])
+            ),
+            _ => format!(
+                "{}({})",
+                self.pick(&["MIN", "MAX"]),
+                self.column_of(&[Exact, Floating, Bytes, Date, Time, Year])
+            ),
+        }
+    }
+
+    fn order_and_limit(&mut self) -> String {
+        let direction = self.pick(&["", " DESC"]);
+        let keys: String = (0..self.rng.usize(..3))
+            .map(|_| {
+                let at = self.column();
+                format!(
+                    "{}{}, ",
+                    self.columns[at].name.clone(),
+                    self.pick(&[direction, direction, ""])
+                )
+            })
+            .collect();
+        format!(
+            "ORDER BY {keys}id{direction} {}",
+            self.pick(&["", "LIMIT 1", "LIMIT 7", "LIMIT 300"])
+        )
+    }
+
+    fn statement(&mut self, sql: String, agreement: Agreement) -> Statement {
+        Statement { sql, literals: std::mem::take(&mut self.literals), agreement }
+    }
+
+    pub fn read(&mut self) -> Statement {
+        let at = self.column();
+        let (name, is_text) = (self.columns[at].name.clone(), self.columns[at].family == Text);
+        let (sql, agreement) = match self.rng.u8(..10) {
+            0 => (format!("SELECT * {}", self.from()), Agreement::Set),
+            1 => (format!("SELECT id, {name} {}", self.from()), Agreement::Set),
+            2 => {
+                let quotient = format!(
+                    "{} / {}",
+                    self.column_of(&[Exact, Floating]),
+                    self.column_of(&[Exact])
+                );
+                (
+                    format!("SELECT id, {}, {quotient} {}", self.number(), self.from()),
+                    Agreement::Set,
+                )
+            }
+            3 | 4 => {
+                let sql = format!("SELECT id, {name} {} {}", self.from(), self.order_and_limit());
+                let offset = if sql.ends_with(' ') {
+                    ""
+                } else {
+                    self.pick(&["", " OFFSET 3", " OFFSET 2100"])
+                };
+                (sql + offset, Agreement::Sequence)
+            }
+            5 | 6 => (
+                format!("SELECT {} {}", self.several(3, ", ", Self::aggregate), self.from()),
+                Agreement::Sequence,
+            ),
+            7 => (
+                format!("SELECT DISTINCT {name} {}", self.from()),
+                if is_text { Agreement::Count } else { Agreement::Set },
+            ),
+            _ => {
+                let (shown, other) = (if is_text { "MIN(id)" } else { &name }, self.column());
+                let second = if other != at && self.rng.bool() {
+                    format!(", {}", self.columns[other].name)
+                } else {
+                    String::new()
+                };
+                let (aggregates, from) = (self.several(2, ", ", Self::aggregate), self.from());
+                let (having, limit) =
+                    (self.pick(&["", "HAVING COUNT(*) > 1"]), self.pick(&["", "LIMIT 3"]));
+                (
+                    format!(
+                        "SELECT {shown}, {aggregates} {from} GROUP BY {name}{second} {having} ORDER BY MAX(id) {limit}"
+                    ),
+                    Agreement::Sequence,
+                )
+            }
+        };
+        self.statement(sql, agreement)
+    }
+
+    pub fn write(&mut self) -> Statement {
+        let at = self.rng.usize(1..self.columns.len());
+        let name = self.columns[at].name.clone();
+        let row = |this: &mut Self| {
+            let id = this.rng.usize(..this.rows + 10);
+            let values =
+                (1..this.columns.len()).map(|at| this.stored_value(at)).collect::<Vec<_>>();
+            let values: Vec<String> = values
+                .into_iter()
+                .map(|value| if value.contains('.') { value.into() } else { this.bind(value) })
+                .collect();
+            format!("({id}, {})", values.join(", "))
+        };
+        let sql = match self.rng.u8(..7) {
+            0 => format!("INSERT INTO t VALUES {}", self.several(2, ", ", row)),
+            1 => format!("INSERT IGNORE INTO t VALUES {}", self.several(3, ", ", row)),
+            2 => format!("REPLACE INTO t VALUES {}", row(self)),
+            3 => format!(
+                "INSERT INTO t VALUES {} ON DUPLICATE KEY UPDATE {name} = VALUES({name})",
+                self.several(3, ", ", row)
+            ),
+            4 => format!("DELETE FROM t WHERE {} {}", self.condition(1), self.order_and_limit()),
+            _ => format!(
+                "UPDATE t SET {name} = {} WHERE {} {}",
+                self.stored_value(at),
+                self.condition(1),
+                self.order_and_limit()
+            ),
+        };
+        self.statement(sql, Agreement::Sequence)
+    }
+}

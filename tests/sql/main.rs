@@ -1,0 +1,17 @@
+//! SQL: against MariaDB and MySQL's recorded answers through the real server, and the rest through sessions.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod answers;
+mod budgets;
+mod common;
+mod differential;
+mod generate;
+mod limits;
+mod loading;
+mod planning;
+mod refusals;
+mod scans;
+mod transactions;
+mod wire;
