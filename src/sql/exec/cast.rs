@@ -50,11 +50,8 @@ pub fn apply<'a>(
             Some(text) if is_text_in(*collation, value) => Value::Text(text),
             _ => {
                 return Err(SqlError::general(
-                    1267,
-                    format!(
-                        "Illegal mix of collations: a string cannot be written in {}",
-                        collation.charset()
-                    ),
+                    3854,
+                    format!("Cannot convert a string to {}", collation.charset()),
                 ));
             }
         },
