@@ -95,7 +95,7 @@ impl Values {
         self.decimals.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) {
         let start = self.bytes.len();
         let mut keep = |text: &[u8]| {
@@ -142,7 +142,7 @@ impl Values {
         self.cells.push(Cell::String { form, utf8, len: text.len() as u32, start });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Value<'_> {
         let bytes = |start: usize, len: u32| &self.bytes[start..start + len as usize];
         match self.cells[index] {

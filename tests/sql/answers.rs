@@ -1,4 +1,4 @@
-//! Scripts whose answers were recorded from a real MySQL. They cover what MariaDB answers differently.
+//! Scripts whose answers were recorded from a real MySQL 8.4. They cover what MariaDB answers differently.
 //!
 //! Each line of a script is a statement, and the indented lines after it are its answer. To add one, write the
 //! statement and run `MYSQL_PORT=3306 cargo test --test sql -- --ignored record`.

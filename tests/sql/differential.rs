@@ -2,6 +2,8 @@
 //!
 //! `SQL_SEEDS=100..200` runs other seeds.
 
+use std::io::{Seek, Write};
+
 use mysql::Conn;
 use mysql::prelude::Queryable;
 
@@ -37,6 +39,9 @@ impl Pair {
             } else {
                 wire::text(connection, &statement.text())
             };
+            if let (Answer::Rows { rows, .. }, None) = (&mut answer, wire::running_mysql()) {
+                rows.iter_mut().for_each(unsign_zeros);
+            }
             match (&mut answer, statement.agreement) {
                 (Answer::Rows { rows, .. }, Agreement::Set) => rows.sort(),
                 (Answer::Rows { rows, .. }, Agreement::Count) => {
@@ -65,11 +70,13 @@ impl Pair {
     fn run_seed(&mut self, seed: u64) {
         // Every eighth table is large enough for the pool.
         let mut generator = Generator::new(seed, if seed % 8 == 7 { 4000 } else { 40 });
-        let definition = generator.create_table();
+        let [unindexed, definition] = generator.create_table();
         let context = format!("seed {seed}: {definition}");
-        for sql in ["DROP TABLE IF EXISTS t", &definition, &generator.fill()] {
-            self.both(sql);
-        }
+        self.both("DROP TABLE IF EXISTS t");
+        // The reference only scans: by an index, MariaDB finds 0 equal to 0.25.
+        self.theirs.query_drop(unindexed).unwrap();
+        self.ours.query_drop(definition).unwrap();
+        self.both(&generator.fill());
         for round in 0..WRITES_PER_TABLE {
             for _ in 0..READS_PER_TABLE / WRITES_PER_TABLE {
                 let statement = generator.read();
@@ -91,6 +98,14 @@ impl Pair {
             self.both(if agreed && ours == theirs { "COMMIT" } else { "ROLLBACK" });
         }
     }
+}
+
+/// MySQL shows a negative zero for a double and MariaDB for a decimal, and neither for the other.
+fn unsign_zeros(row: &mut String) {
+    let cells = row
+        .split('|')
+        .map(|cell| if cell.parse() == Ok(0.0) { cell.trim_start_matches('-') } else { cell });
+    *row = cells.collect::<Vec<_>>().join("|");
 }
 
 fn first_difference(ours: &Answer, theirs: &Answer) -> String {
@@ -134,12 +149,15 @@ fn random_statements(server: &Login, reference: &Login) {
     );
 }
 
-/// With one seed, sysbench gives both servers the same rows.
+/// sysbench's rows are random, so it fills MariaDB and a dump gives numapool the same.
 fn sysbench_queries(server: &Login, mariadb: &Login) {
-    for login in [server, mariadb] {
-        login.sql("CREATE DATABASE sbtest COLLATE utf8mb4_general_ci");
-        run(&mut login.sysbench("oltp_read_only", "--table-size=5000 --rand-seed=7 prepare"));
-    }
+    mariadb.sql("CREATE DATABASE sbtest");
+    run(&mut mariadb.sysbench("oltp_read_only", "--table-size=5000 prepare"));
+    let mut dump = tempfile::tempfile().unwrap();
+    dump.write_all(run(mariadb.client("mariadb-dump").args(["--databases", "sbtest"])).as_bytes())
+        .unwrap();
+    dump.rewind().unwrap();
+    run(server.client("mariadb").stdin(dump));
     let [mut ours, mut theirs] = [server, mariadb].map(Login::connect);
     let mut rng = fastrand::Rng::with_seed(7);
     let mut queries = vec!["SELECT * FROM sbtest.sbtest1 ORDER BY id".to_owned()];

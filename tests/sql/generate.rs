@@ -173,7 +173,8 @@ impl Generator {
         format!("{}{}", column.name, if is_prefix { "(2)" } else { "" })
     }
 
-    pub fn create_table(&mut self) -> String {
+    /// The definition without its plain indexes, and with them.
+    pub fn create_table(&mut self) -> [String; 2] {
         let null = |column: &Column| if column.nullable { "NULL" } else { "NOT NULL" };
         let mut lines: Vec<String> = self
             .columns
@@ -185,6 +186,7 @@ impl Generator {
             1 => format!("PRIMARY KEY ({}, id), UNIQUE KEY (id)", self.key_part(1)),
             _ => "PRIMARY KEY (id)".into(),
         });
+        let unindexed = lines.join(", ");
         for _ in 0..self.rng.usize(..5) {
             let (first, second) = (self.column(), self.column());
             let more = if first != second && self.rng.bool() {
@@ -194,7 +196,7 @@ impl Generator {
             };
             lines.push(format!("KEY ({}{more})", self.key_part(first)));
         }
-        format!("CREATE TABLE t ({})", lines.join(", "))
+        [unindexed, lines.join(", ")].map(|body| format!("CREATE TABLE t ({body})"))
     }
 
     fn stored_value(&mut self, at: usize) -> &'static str {
@@ -238,6 +240,18 @@ impl Generator {
         }
     }
 
+    /// An item of an `IN` list. MySQL 8.4 misreads the greatest BIGINT UNSIGNED there, and a bound TIME or NULL.
+    fn item(&mut self, at: usize) -> String {
+        let probe = self.probe(at);
+        match self.literals.last().copied().filter(|_| probe == "?") {
+            Some("18446744073709551615") => self.literals.pop().map(|_| "7").unwrap().into(),
+            Some(literal) if literal == "NULL" || literal.contains(['.', ':']) => {
+                self.literals.pop().unwrap().into()
+            }
+            _ => probe,
+        }
+    }
+
     fn number(&mut self) -> String {
         let column = self.column_of(&[Exact, Floating]);
         match self.rng.u8(..6) {
@@ -250,7 +264,7 @@ impl Generator {
             2 => format!(
                 "({column} {} {})",
                 self.pick(&["+", "-", "*", "%", "DIV"]),
-                self.pick(&["2", "3", "-7", "0.5"])
+                self.pick(&["2", "3", "-7", "0.37"])
             ),
             _ => column,
         }
@@ -264,7 +278,7 @@ impl Generator {
         match self.rng.u8(..14) {
             0 => format!("{name} IS {not}NULL"),
             1 | 2 => format!("{name} {not}BETWEEN {} AND {}", self.probe(at), self.probe(at)),
-            3 | 4 => format!("{name} {not}IN ({})", self.several(4, ", ", |this| this.probe(at))),
+            3 | 4 => format!("{name} {not}IN ({})", self.several(4, ", ", |this| this.item(at))),
             5 | 6 if matches!(family, Text | Bytes) => {
                 let pattern = self.pick(PATTERNS);
                 format!("{name} {not}LIKE {}", self.bind(pattern))
@@ -272,9 +286,10 @@ impl Generator {
             7 => format!("{} {comparison} {}", self.number(), self.number()),
             8 => format!(
                 "({name}, id) {not}IN ({})",
-                self.several(3, ", ", |this| format!("({}, {})", this.probe(at), this.probe(0)))
+                self.several(3, ", ", |this| format!("({}, {})", this.item(at), this.item(0)))
             ),
             9 if family == Text => format!("{name} {comparison} {}", self.pick(&["0", "9", "10"])),
+            11 => format!("{} {comparison} {}", self.number(), self.pick(&["0", "1", "6"])),
             10 => format!("{} {comparison} {name}", self.probe(at)),
             _ => format!("{name} {comparison} {}", self.probe(at)),
         }

@@ -12,7 +12,7 @@ pub enum Answer {
     Failed { code: u16, message: String },
 }
 
-/// A MySQL 8 or later that is already running on loopback, with the tests' root password.
+/// A MySQL 8 that is already running on loopback, with the tests' root password.
 pub fn running_mysql() -> Option<Login> {
     std::env::var("MYSQL_PORT").ok().map(|port| Login::root(port.parse().unwrap()))
 }

@@ -50,8 +50,11 @@ pub fn apply<'a>(
             Some(text) if is_text_in(*collation, value) => Value::Text(text),
             _ => {
                 return Err(SqlError::general(
-                    3854,
-                    format!("Cannot convert a string to {}", collation.charset()),
+                    1267,
+                    format!(
+                        "Illegal mix of collations: a string is not valid {}",
+                        collation.charset()
+                    ),
                 ));
             }
         },

@@ -1,9 +1,10 @@
 //! The order of values, and keys that keep it.
 
 use std::cmp::Ordering;
+use std::sync::OnceLock;
 
 use crate::sql::plan::expr::Mode;
-use crate::store::Value;
+use crate::store::{Collation, Time, Value};
 
 const SIGN: u64 = 1 << 63;
 
@@ -70,24 +71,41 @@ pub fn write_key(mode: Mode, value: &Value<'_>, key: &mut Vec<u8>) {
 }
 
 /// A number that never puts two values of one type in the wrong order, though it may tie them.
+///
+/// Text has one only if it starts with printable ASCII.
 #[inline]
-pub fn rank(mode: Mode, value: &Value<'_>, scratch: &mut Vec<u8>) -> u64 {
+pub fn rank(mode: Mode, value: &Value<'_>) -> Option<u64> {
     let (Mode::Text(collation), Some(text)) = (mode, value.bytes()) else {
-        return scalar_rank(value);
+        return Some(scalar_rank(value));
     };
-    // Each printable ASCII character adds to the key by itself, so eight of them settle its first eight bytes.
-    let head = text.get(..8).filter(|head| head.iter().all(u8::is_ascii_graphic));
-    scratch.clear();
-    collation.sort_key(head.unwrap_or(text), scratch);
-    scratch.extend_from_slice(&[0; 8]);
-    u64::from_be_bytes(*scratch.first_chunk().expect("it was padded"))
+    let places = ascii_places(collation);
+    let mut rank = [if collation.pads() { places[usize::from(b' ')] } else { 0 }; 8];
+    for (place, &byte) in rank.iter_mut().zip(text) {
+        *place = Some(places[usize::from(byte)]).filter(|&place| place != 0)?;
+    }
+    Some(u64::from_be_bytes(rank))
+}
+
+/// Where each printable ASCII character stands among the others, from 1. Any other byte has 0.
+#[inline]
+fn ascii_places(collation: Collation) -> &'static [u8; 256] {
+    static PLACES: [OnceLock<[u8; 256]>; Collation::ALL.len()] = [const { OnceLock::new() }; _];
+    PLACES[collation as usize].get_or_init(|| {
+        let mut places = [0; 256];
+        for byte in b' '..=b'~' {
+            let before =
+                (b' '..=b'~').filter(|&other| collation.compare(&[other], &[byte]).is_lt());
+            places[usize::from(byte)] = 1 + before.count() as u8;
+        }
+        places
+    })
 }
 
 #[inline]
 fn scalar_rank(value: &Value<'_>) -> u64 {
     match *value {
         Value::Null | Value::Text(_) | Value::Bytes(_) => 0,
-        Value::Int(n) | Value::Time(crate::store::Time(n), _) => n as u64 ^ SIGN,
+        Value::Int(n) | Value::Time(Time(n), _) => n as u64 ^ SIGN,
         Value::UInt(n) => n,
         Value::Year(n) | Value::Enum(n, _) => n.into(),
         Value::Float(_) | Value::Double(_) | Value::Decimal(_) => {

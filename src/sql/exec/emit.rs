@@ -4,10 +4,16 @@ use bumpalo::Bump;
 use encoding_rs::WINDOWS_1252;
 
 use super::eval::Row;
-use super::scan::{Consumer, Context};
+use super::scan::{Consumer, Context, directed};
 use crate::sql::error::Result;
+use crate::sql::plan::expr::Expr;
+use crate::sql::plan::query::Source;
 use crate::sql::sink::{ResultColumn, RowSink};
-use crate::store::{Collation, Value};
+use crate::store::{Batch, Collation, ColumnType, Lane, Strings, TableDef, Value};
+
+/// Reading by [`Reader`] pays for up to this many columns, and from this many rows.
+const MAX_LANES: usize = 16;
+const MIN_LANE_ROWS: usize = 4;
 
 /// The encoding that a client wants its text in: `@@character_set_results`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,6 +64,30 @@ pub struct Window {
     pub results: Results,
 }
 
+/// How one column of a leaf is read.
+#[derive(Clone, Copy)]
+enum Reader<'a> {
+    Int(&'a [i32]),
+    Text(Strings<'a>),
+    Any(usize),
+}
+
+impl<'a> Reader<'a> {
+    fn of(batch: &Batch<'a>, def: &TableDef, column: usize) -> Self {
+        let has_nulls = batch.nulls(column).is_some_and(|nulls| nulls.contains(&1));
+        match (def.columns.get(column).map(|column| &column.ty), batch.lane(column)) {
+            _ if has_nulls => Self::Any(column),
+            (Some(ColumnType::Int { unsigned: false, .. }), Lane::I32(cells)) => Self::Int(cells),
+            (Some(ty), Lane::Bytes(strings))
+                if ty.collation().is_some_and(|collation| collation != Collation::Binary) =>
+            {
+                Self::Text(strings)
+            }
+            _ => Self::Any(column),
+        }
+    }
+}
+
 pub struct Emit<'a, S> {
     sink: &'a mut S,
     window: &'a mut Window,
@@ -76,7 +106,7 @@ impl<'a, S: RowSink> Emit<'a, S> {
         self.send(cx, |index| Ok(row.get(index)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn send<'v>(
         &mut self,
         cx: &Context<'_>,
@@ -100,7 +130,7 @@ impl<'a, S: RowSink> Emit<'a, S> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(
         &mut self,
         cx: &Context<'_>,
@@ -130,6 +160,37 @@ impl<S: RowSink> Consumer for Emit<'_, S> {
         let arena = Bump::new();
         let frame = cx.frame(row, &arena);
         self.send(cx, |index| frame.value(&cx.query.outputs[index]))
+    }
+
+    /// Reads bare columns from the leaf's arrays, choosing how once for the leaf rather than for each value.
+    fn columns(&mut self, cx: &Context<'_>, batch: &Batch<'_>, mask: &[u8]) -> Result<bool> {
+        let outputs = &cx.query.outputs[..cx.query.columns.len()];
+        if outputs.len() > MAX_LANES || batch.len() < MIN_LANE_ROWS {
+            return Ok(false);
+        }
+        let mut readers = [Reader::Any(0); MAX_LANES];
+        for (reader, output) in readers.iter_mut().zip(outputs) {
+            let (Expr::Column(column), Source::Table { def, .. }) = (output, &cx.query.source)
+            else {
+                return Ok(false);
+            };
+            *reader = Reader::of(batch, def, *column);
+        }
+        for position in
+            directed(0..mask.len(), cx.access().reverse).filter(|&position| mask[position] != 0)
+        {
+            if self.window.left == 0 {
+                break;
+            }
+            self.send(cx, |index| {
+                Ok(match readers[index] {
+                    Reader::Int(cells) => Value::Int(cells[position].into()),
+                    Reader::Text(strings) => Value::Text(strings.get(position)),
+                    Reader::Any(column) => batch.row(position).get(column),
+                })
+            })?;
+        }
+        Ok(true)
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Evaluates an expression for one row.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use bumpalo::Bump;
 
@@ -25,7 +26,7 @@ pub enum Row<'a> {
 impl<'a> Row<'a> {
     pub const EMPTY: Self = Self::Owned(&[]);
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, column: usize) -> Value<'a> {
         match *self {
             Self::Stored(row) => row.get(column),
@@ -44,7 +45,7 @@ pub struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, expr: &'a Expr) -> Result<Value<'a>> {
         match expr {
             Expr::Column(column) => Ok(self.row.get(*column)),
@@ -173,6 +174,8 @@ fn list_order(mode: Mode, a: &Value<'_>, b: &Value<'_>) -> Ordering {
 
 impl Params {
     /// Computes a plan's constants into the slots after the parameters, and sorts its `IN` lists.
+    ///
+    /// The lists of its filter are left for [`Params::sort_lists`], since an index may make them needless.
     #[inline]
     pub(in crate::sql) fn bind(
         &mut self,
@@ -184,16 +187,20 @@ impl Params {
             staging.push(Frame { row: Row::EMPTY, params: self, arena: &Bump::new() }.value(expr)?);
             self.slots.push(staging.get(0));
         }
-        if self.lists.len() < constants.lists.len() {
-            self.lists.resize(constants.lists.len(), Vec::new());
-        }
-        for ((mode, unsorted), list) in constants.lists.iter().zip(&mut self.lists) {
+        self.sort_lists(constants, constants.filter_lists..constants.lists.len());
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn sort_lists(&mut self, constants: &Constants, numbers: Range<usize>) {
+        for number in numbers {
+            self.lists.resize(constants.lists.len().max(self.lists.len()), Vec::new());
+            let ((mode, unsorted), list) = (&constants.lists[number], &mut self.lists[number]);
             list.clone_from(unsorted);
             list.sort_unstable_by(|a, b| {
                 list_order(*mode, &self.slots.get(*a), &self.slots.get(*b))
             });
         }
-        Ok(())
     }
 }
 

@@ -2,13 +2,13 @@
 
 use bumpalo::Bump;
 
-use super::compare::{integer, ordered_bits};
+use super::columns::{ColumnTest, Columns};
 use super::eval::{Frame, Row};
-use super::kernels::{self, Encoding};
 use crate::sql::error::Result;
-use crate::sql::plan::expr::{Comparison, Expr};
-use crate::sql::values::{Params, Values};
-use crate::store::{Batch, TableDef, Value};
+use crate::sql::plan::expr::Expr;
+use crate::sql::plan::query::Query;
+use crate::sql::values::Params;
+use crate::store::TableDef;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -17,30 +17,31 @@ pub struct Filter {
     rows: Vec<usize>,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum ColumnTest {
-    Between { column: usize, encoding: Encoding, low: i64, high: i64, negated: bool },
-    Null { column: usize, wanted: bool },
-}
-
 impl Filter {
-    /// Takes the `terms` that are not `applied`. Column tests are used only if the table's `def` is given.
+    /// Takes the terms that are not `applied`. Column tests are used only if the table's `def` is given.
+    #[inline]
     pub fn prepare(
         &mut self,
-        terms: &[Expr],
+        query: &Query,
         applied: &[bool],
         def: Option<&TableDef>,
-        slots: &Values,
+        params: &mut Params,
     ) {
         self.columns.clear();
         self.rows.clear();
-        for (number, term) in
-            terms.iter().enumerate().filter(|(number, _)| applied.get(*number) != Some(&true))
+        for (number, term) in query
+            .filter
+            .iter()
+            .enumerate()
+            .filter(|(number, _)| applied.get(*number) != Some(&true))
         {
-            match def.and_then(|def| column_test(term, def, slots)) {
+            match def.and_then(|def| ColumnTest::of(term, def, &params.slots)) {
                 Some(test) => self.add(test),
                 None => self.rows.push(number),
             }
+        }
+        if self.has_row_tests() {
+            params.sort_lists(&query.constants, 0..query.constants.filter_lists);
         }
     }
 
@@ -70,22 +71,11 @@ impl Filter {
         !self.rows.is_empty()
     }
 
-    /// Clears the mask of the rows that fail a column test.
-    pub fn test_columns(&self, batch: &Batch<'_>, mask: &mut [u8]) {
-        for test in &self.columns {
-            let (column, wants_null) = match *test {
-                ColumnTest::Between { column, encoding, low, high, negated } => {
-                    kernels::keep_between(batch.lane(column), encoding, low, high, negated, mask);
-                    (column, false)
-                }
-                ColumnTest::Null { column, wanted } => (column, wanted),
-            };
-            match batch.nulls(column) {
-                Some(nulls) => kernels::keep_nulls(nulls, wants_null, mask),
-                None if wants_null => mask.fill(0),
-                None => {}
-            }
-        }
+    /// Clears the mask of rows that fail, as far as columns can tell. Says whether that was the whole filter.
+    pub fn test_columns(&self, terms: &[Expr], columns: &Columns<'_>, mask: &mut [u8]) -> bool {
+        self.columns.iter().for_each(|test| test.apply(columns.batch, mask));
+        self.rows.iter().filter(|&&number| columns.select(&terms[number], mask).is_none()).count()
+            == 0
     }
 
     #[inline]
@@ -96,61 +86,4 @@ impl Filter {
         Frame { row, params, arena: &Bump::new() }
             .passes(self.rows.iter().map(|&number| &terms[number]))
     }
-}
-
-fn column_test(term: &Expr, def: &TableDef, slots: &Values) -> Option<ColumnTest> {
-    let (inner, negated) =
-        if let Expr::Not(inner) = term { (&**inner, true) } else { (term, false) };
-    if let Expr::IsNull(operand) = inner
-        && let Expr::Column(column) = **operand
-    {
-        return Some(ColumnTest::Null { column, wanted: !negated });
-    }
-    let (column, comparison, _, slot) = term.as_column_test()?;
-    let encoding = Encoding::of(&def.columns[column].ty)?;
-    let (floor, ceiling) = nearest_ranks(encoding, slots.get(slot))?;
-    let (low, high) = match comparison {
-        Comparison::Equal | Comparison::NullSafeEqual | Comparison::NotEqual => (ceiling, floor),
-        Comparison::Less => (i128::MIN, ceiling.saturating_sub(1)),
-        Comparison::LessOrEqual => (i128::MIN, floor),
-        Comparison::Greater => (floor.saturating_add(1), i128::MAX),
-        Comparison::GreaterOrEqual => (ceiling, i128::MAX),
-    };
-    let clamped = i64::try_from(low.max(i64::MIN.into()))
-        .ok()
-        .zip(i64::try_from(high.min(i64::MAX.into())).ok());
-    let (low, high) = clamped.unwrap_or((1, 0));
-    Some(ColumnTest::Between {
-        column,
-        encoding,
-        low,
-        high,
-        negated: comparison == Comparison::NotEqual,
-    })
-}
-
-/// The ranks at or just below `value`, and at or just above it.
-fn nearest_ranks(encoding: Encoding, value: Value<'_>) -> Option<(i128, i128)> {
-    let units = |scale: u8| {
-        if let (0, Some(whole)) = (scale, integer(&value)) {
-            return Some((whole, whole));
-        }
-        let exact = value.to_decimal()?;
-        let floor = exact.floor(scale)?.round(scale)?;
-        let units = floor.units()?;
-        Some((units, units.saturating_add((floor != exact).into())))
-    };
-    let rank = match (encoding, value) {
-        (_, Value::Null) => return None,
-        (Encoding::Double, _) => ordered_bits(value.to_f64()),
-        (Encoding::Temporal, Value::Date(at) | Value::DateTime(at, _)) => at.pack(),
-        (Encoding::Temporal, Value::Time(time, _)) => time.0,
-        (Encoding::Temporal, _) | (_, Value::Float(_) | Value::Double(_)) => return None,
-        (Encoding::Units { scale }, _) => return units(scale),
-        (Encoding::Unsigned, _) => {
-            let shift = |units: i128| units.saturating_add(i64::MIN.into());
-            return units(0).map(|(floor, ceiling)| (shift(floor), shift(ceiling)));
-        }
-    };
-    Some((rank.into(), rank.into()))
 }

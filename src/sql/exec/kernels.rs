@@ -2,11 +2,16 @@
 //!
 //! A mask has a byte for each row: 1 if the row is selected, and otherwise 0.
 
+use std::cmp::Ordering;
+
 use multiversion::multiversion;
 
 use super::compare::ordered_bits;
+use crate::sql::plan::expr::{Comparison, Operator};
 use crate::store::{ColumnType, Lane};
 
+/// The most rows in a leaf.
+pub const BATCH_ROWS: usize = 256;
 /// The widest DECIMAL that a leaf holds as 64-bit units.
 const LANE_DIGITS: u8 = 18;
 
@@ -77,6 +82,49 @@ pub fn keep_between(
             }
         }
         Lane::Bytes(_) => unreachable!("a column with an encoding has a fixed width"),
+    }
+}
+
+/// Keeps the rows where `left <comparison> right`.
+#[multiversion(targets = "simd")]
+pub fn keep_compared(comparison: Comparison, left: &[i64], right: &[i64], mask: &mut [u8]) {
+    let [less, equal, greater] = [Ordering::Less, Ordering::Equal, Ordering::Greater]
+        .map(|ordering| comparison.holds(ordering));
+    for (selected, (a, b)) in mask.iter_mut().zip(left.iter().zip(right)) {
+        *selected &= u8::from((less & (a < b)) | (equal & (a == b)) | (greater & (a > b)));
+    }
+}
+
+#[multiversion(targets = "simd")]
+pub fn widen(lane: Lane<'_>, out: &mut [i64]) {
+    match lane {
+        Lane::I32(cells) => out.iter_mut().zip(cells).for_each(|(out, &cell)| *out = cell.into()),
+        Lane::I64(cells) => out.copy_from_slice(cells),
+        Lane::Bytes(_) => unreachable!("an integer column has a fixed width"),
+    }
+}
+
+/// Sets `left` to `left <operator> right`, or returns false if that fails for any row.
+#[multiversion(targets = "simd")]
+pub fn combine(operator: Operator, left: &mut [i64], right: &[i64]) -> bool {
+    #[inline(always)]
+    fn each(left: &mut [i64], right: &[i64], apply: impl Fn(i64, i64) -> (i64, bool)) -> bool {
+        let mut failed = false;
+        for (a, &b) in left.iter_mut().zip(right) {
+            let (result, overflowed) = apply(*a, b);
+            (*a, failed) = (result, failed | overflowed);
+        }
+        !failed
+    }
+    let flagged = |result: Option<i64>| (result.unwrap_or(0), result.is_none());
+    match operator {
+        Operator::Add => each(left, right, i64::overflowing_add),
+        Operator::Subtract => each(left, right, i64::overflowing_sub),
+        Operator::Multiply => each(left, right, i64::overflowing_mul),
+        Operator::Divide | Operator::IntegerDivide => {
+            each(left, right, |a, b| flagged(a.checked_div(b)))
+        }
+        Operator::Remainder => each(left, right, |a, b| flagged(a.checked_rem(b))),
     }
 }
 

@@ -32,6 +32,14 @@ pub fn matches(
     mut pattern: &[u8],
     escape: Option<char>,
 ) -> Result<bool> {
+    let (is_ascii, folds_case) = (text.is_ascii(), collation.same_char('a', 'A'));
+    // No collation takes a printable ASCII character for another one, apart from its other case.
+    let same = |wanted: char, found: char| match wanted {
+        ' '..='~' if found.is_ascii() => {
+            wanted == found || (folds_case && wanted.eq_ignore_ascii_case(&found))
+        }
+        _ => collation.same_char(wanted, found),
+    };
     // What follows the last `%`, and the text that it has not swallowed yet.
     let mut retry: Option<(&[u8], &[u8])> = None;
     for _ in 0..MAX_STEPS {
@@ -45,7 +53,7 @@ pub fn matches(
             (Some((symbol, rest)), Some((found, after))) => {
                 let escaped = split(collation, rest).filter(|_| Some(symbol) == escape);
                 let (wanted, rest) = escaped.unwrap_or((symbol, rest));
-                if symbol == '_' || wanted == found || collation.same_char(wanted, found) {
+                if symbol == '_' || same(wanted, found) {
                     (pattern, text) = (rest, after);
                     continue;
                 }
@@ -56,6 +64,17 @@ pub fn matches(
             retry.and_then(|(rest, text)| Some((rest, split(collation, text)?)))
         else {
             return Ok(false);
+        };
+        let after = match rest[0] {
+            next if is_ascii && next.is_ascii_alphanumeric() && Some(next.into()) != escape => {
+                let Some(skipped) =
+                    memchr::memchr2(next.to_ascii_lowercase(), next.to_ascii_uppercase(), after)
+                else {
+                    return Ok(false);
+                };
+                &after[skipped..]
+            }
+            _ => after,
         };
         (pattern, text, retry) = (rest, after, Some((rest, after)));
     }

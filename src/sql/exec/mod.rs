@@ -3,6 +3,7 @@
 mod accumulator;
 mod arithmetic;
 mod cast;
+mod columns;
 mod compare;
 pub(super) mod emit;
 pub(super) mod eval;

@@ -7,8 +7,9 @@ use super::emit::{Emit, Results, Window};
 use super::eval::Row;
 use super::gather::Gather;
 use super::group::takes_columns;
+use super::kernels::BATCH_ROWS;
 use super::ranges::{Locator, Spans};
-use super::scan::{BATCH_ROWS, Consumer, Context, Route, scan};
+use super::scan::{Consumer, Context, Route, scan};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::report::{Report, StatementKind};
@@ -151,7 +152,7 @@ impl Execution {
         self.report.kind = StatementKind::PointSelect;
         if let Some(entry) = index.get(&self.locator.key).filter(|_| self.window.left > 0) {
             self.report.rows_read = 1;
-            self.route.filter.prepare(&query.filter, &access.applied, None, &self.params.slots);
+            self.route.filter.prepare(query, &access.applied, None, &mut self.params);
             let row =
                 if access.covering { entry } else { table.fetch(entry, &mut self.locator.key) };
             let cx = Context { query, params: &self.params, route: &self.route };
@@ -162,26 +163,26 @@ impl Execution {
 
     /// Picks the access, and how its rows are filtered and consumed.
     pub(super) fn choose_route(&mut self, query: &Query, table: Option<&Table>) {
-        let (route, slots) = (&mut self.route, &self.params.slots);
+        let (route, params) = (&mut self.route, &mut self.params);
         self.gather.clear();
         self.spans.clear();
         self.sending = None;
         (route.streams, route.first_row_decides, route.by_columns, route.stride) =
             (false, false, false, ROW_STRIDE);
         let Some(table) = table else {
-            return route.filter.prepare(&query.filter, &[], None, slots);
+            return route.filter.prepare(query, &[], None, params);
         };
 
         let (number, exact) =
-            self.locator.choose(query, table, slots, route.wanted, &mut self.spans);
+            self.locator.choose(query, table, &params.slots, route.wanted, &mut self.spans);
         let access = &query.accesses[number];
         route.access = number;
         route.streams = query.streams(access);
         route.filter.prepare(
-            &query.filter,
+            query,
             if exact { &access.applied } else { &[] },
             access.covering.then_some(table.def()),
-            slots,
+            params,
         );
         self.report.kind =
             if access.ranges.is_empty() { StatementKind::Scan } else { StatementKind::RangeSelect };

@@ -4,15 +4,14 @@ use std::ops::Range;
 
 use bumpalo::Bump;
 
+use super::columns::Columns;
 use super::eval::{Frame, Row};
 use super::filter::Filter;
+use super::kernels::BATCH_ROWS;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::plan::query::{Access, Query};
 use crate::sql::values::Params;
 use crate::store::{Batch, Table};
-
-/// The most rows in a leaf.
-pub const BATCH_ROWS: usize = 256;
 
 /// What was decided for one execution of a plan.
 #[derive(Clone, Debug, Default)]
@@ -120,15 +119,33 @@ pub fn scan(
     {
         let mask = &mut mask[..batch.len()];
         mask.fill(1);
-        cx.route.filter.test_columns(&batch, mask);
+        let columns = Columns { batch: &batch, def: table.def(), slots: &cx.params.slots };
+        let mut is_tested = cx.route.filter.test_columns(&cx.query.filter, &columns, mask);
+        if !is_tested && cx.route.by_columns {
+            for (row, selected) in
+                batch.rows().zip(mask.iter_mut()).filter(|(_, selected)| **selected != 0)
+            {
+                *selected =
+                    cx.route.filter.test_row(&cx.query.filter, Row::Stored(row), cx.params)?.into();
+            }
+            is_tested = true;
+        }
         read += batch.len() as u64;
-        if !cx.route.filter.has_row_tests() && consumer.columns(cx, &batch, mask)? {
+        if is_tested && consumer.columns(cx, &batch, mask)? {
+            if consumer.is_done(cx) {
+                break;
+            }
             continue;
         }
         for position in
             directed(0..mask.len(), access.reverse).filter(|&position| mask[position] != 0)
         {
-            cx.offer(Row::Stored(batch.row(position)), consumer)?;
+            let row = Row::Stored(batch.row(position));
+            if is_tested {
+                consumer.row(cx, row)?
+            } else {
+                cx.offer(row, consumer)?
+            }
             if consumer.is_done(cx) {
                 return Ok(read);
             }

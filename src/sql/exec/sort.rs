@@ -4,6 +4,7 @@
 //! result and not the table.
 
 use std::cmp::Ordering;
+use std::num::NonZeroU64;
 
 use bumpalo::Bump;
 
@@ -24,16 +25,21 @@ pub struct Sorter {
     /// How many rows the last cut left.
     survivors: usize,
     /// No row of a greater rank can be in the result.
-    cutoff: Option<u64>,
-    key: Vec<u8>,
+    cutoff: Option<NonZeroU64>,
     spare: Values,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
     /// Orders most pairs of rows without a look at them.
-    rank: u64,
+    rank: Option<NonZeroU64>,
     start: usize,
+}
+
+impl Entry {
+    fn is_past(&self, cutoff: Option<NonZeroU64>) -> bool {
+        self.rank.zip(cutoff).is_some_and(|(rank, cutoff)| rank > cutoff)
+    }
 }
 
 fn keys<'a>(cx: &Context<'a>) -> &'a [SortKey] {
@@ -63,11 +69,12 @@ impl Sorter {
     pub fn add_row(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
         let arena = Bump::new();
         let frame = cx.frame(row, &arena);
-        let mut entry = Entry { rank: 0, start: self.rows.len() };
+        let mut entry = Entry { rank: None, start: self.rows.len() };
         if let Some(key) = keys(cx).first() {
-            let rank = rank(key.mode, &frame.value(&cx.query.outputs[key.output])?, &mut self.key);
-            entry.rank = if key.descending { !rank } else { rank };
-            if self.cutoff.is_some_and(|cutoff| entry.rank > cutoff) {
+            let rank = rank(key.mode, &frame.value(&cx.query.outputs[key.output])?);
+            entry.rank = rank
+                .and_then(|rank| NonZeroU64::new(if key.descending { !rank } else { rank }.max(1)));
+            if entry.is_past(self.cutoff) {
                 return Ok(());
             }
         }
@@ -82,11 +89,7 @@ impl Sorter {
 
     /// Adds the buffer of later rows.
     pub fn merge(&mut self, cx: &Context<'_>, later: &Self) -> Result<()> {
-        for entry in later
-            .entries
-            .iter()
-            .filter(|entry| self.cutoff.is_none_or(|cutoff| entry.rank <= cutoff))
-        {
+        for entry in later.entries.iter().filter(|entry| !entry.is_past(self.cutoff)) {
             self.entries.push(Entry { rank: entry.rank, start: self.rows.len() });
             self.rows.extend(later.rows.range(entry.start, cx.query.outputs.len()));
         }
@@ -111,25 +114,16 @@ impl Sorter {
         std::mem::swap(&mut self.rows, &mut self.spare);
         self.survivors = self.len();
         if self.len() as u64 == cx.route.wanted {
-            self.cutoff = self.entries.last().map(|last| last.rank);
+            self.cutoff = self.entries.last().and_then(|last| last.rank);
         }
     }
 
     /// Sorts the rows, and drops duplicates and those past the limit. Rows that tie stay in their order.
     pub fn sort(&mut self, cx: &Context<'_>) {
         let (rows, keys) = (&self.rows, keys(cx));
-        let compare = |a: &Entry, b: &Entry| {
-            let by_key = |key: &SortKey| {
-                let ordering = order(
-                    key.mode,
-                    &rows.get(a.start + key.output),
-                    &rows.get(b.start + key.output),
-                );
-                if key.descending { ordering.reverse() } else { ordering }
-            };
-            a.rank.cmp(&b.rank).then_with(|| {
-                keys.iter().map(by_key).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
-            })
+        let compare = |a: &Entry, b: &Entry| match (a.rank, b.rank) {
+            (Some(a), Some(b)) if a != b => a.cmp(&b),
+            _ => compare_rows(rows, keys, a.start, b.start),
         };
         self.entries.sort_unstable_by(|a, b| compare(a, b).then(a.start.cmp(&b.start)));
         if cx.query.distinct {
@@ -137,4 +131,13 @@ impl Sorter {
         }
         self.entries.truncate(cx.route.wanted.try_into().unwrap_or(usize::MAX));
     }
+}
+
+#[inline(never)]
+fn compare_rows(rows: &Values, keys: &[SortKey], a: usize, b: usize) -> Ordering {
+    let by_key = |key: &SortKey| {
+        let ordering = order(key.mode, &rows.get(a + key.output), &rows.get(b + key.output));
+        if key.descending { ordering.reverse() } else { ordering }
+    };
+    keys.iter().map(by_key).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
 }

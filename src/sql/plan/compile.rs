@@ -33,12 +33,9 @@ fn assemble(mut draft: Draft, binder: Binder<'_>, snapshot: &Snapshot) -> Result
     let mut constants = Constants::after(binder.signature.len());
     let offset = draft.offset.as_mut().map(|count| constants.slot(count));
     let limit = draft.limit.as_mut().map(|count| constants.slot(count));
-    draft
-        .filter
-        .iter_mut()
-        .chain(&mut draft.having)
-        .chain(&mut draft.outputs)
-        .for_each(|expr| constants.hoist(expr));
+    draft.filter.iter_mut().for_each(|term| constants.hoist(term));
+    constants.filter_lists = constants.lists.len();
+    draft.having.iter_mut().chain(&mut draft.outputs).for_each(|expr| constants.hoist(expr));
     if let Some(Grouping { keys, aggregates, .. }) = &mut grouping {
         let arguments = aggregates.iter_mut().flat_map(|aggregate| &mut aggregate.arguments);
         keys.iter_mut().chain(arguments).for_each(|(expr, _)| constants.hoist(expr));

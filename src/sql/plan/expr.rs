@@ -199,6 +199,8 @@ pub struct Constants {
     pub exprs: Vec<Expr>,
     /// The slots of each `IN` list.
     pub lists: Vec<(Mode, Vec<usize>)>,
+    /// How many of the lists, from the first, belong to the filter.
+    pub filter_lists: usize,
 }
 
 impl Constants {

@@ -222,6 +222,7 @@ impl Binder<'_> {
             {
                 literal.as_value().to_string().trim_start().chars().take(255).collect()
             }
+            (_, ast::Expr::Value(_), _) => text().trim_matches(['(', ')', ' ']).to_owned(),
             _ => text(),
         };
         self.items.push(Item { name, value });

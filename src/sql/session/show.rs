@@ -164,6 +164,10 @@ impl Session {
         let mut kept = Vec::new();
         if cursor.eat("LIKE")? {
             let pattern = self.moment().value(cursor, scope)?.as_value().to_string();
+            let title = &mut listing.columns[0].name;
+            if title == "Database" || title.starts_with("Tables_in_") {
+                *title = format!("{title} ({pattern})");
+            }
             let collation = listing.columns[0].ty.collation().unwrap_or_default();
             for row in std::mem::take(&mut listing.rows) {
                 if like::matches(

@@ -199,6 +199,9 @@ impl<'a> Tokens<'a> {
         in_limit: bool,
     ) -> Result<Ast> {
         let is_call = cursor.token.is("(");
+        if token.text.starts_with(b"$$") {
+            return Err(SqlError::syntax(self.sql, token.start));
+        }
         if is_call && token.is_any(REFUSED_CALLS) {
             return Err(SqlError::unsupported(format_args!("the function {}", token.upper())));
         } else if token.is_any(JOINS) {
