@@ -70,6 +70,7 @@ impl Pair {
     fn run_seed(&mut self, seed: u64) {
         // Every eighth table is large enough for the pool.
         let mut generator = Generator::new(seed, if seed % 8 == 7 { 4000 } else { 40 });
+        generator.plain_lists = wire::running_mysql().is_some();
         let [unindexed, definition] = generator.create_table();
         let context = format!("seed {seed}: {definition}");
         self.both("DROP TABLE IF EXISTS t");

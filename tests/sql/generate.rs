@@ -117,6 +117,8 @@ pub struct Generator {
     columns: Vec<Column>,
     rows: usize,
     literals: Vec<&'static str>,
+    /// Keeps NULL, parameters and other types out of `IN` lists, where MySQL 8.4 disagrees with its own `=`.
+    pub plain_lists: bool,
 }
 
 impl Generator {
@@ -139,7 +141,13 @@ impl Generator {
                 nullable: number > 0 && rng.u8(..4) > 0,
             }
         });
-        Self { columns: [id].into_iter().chain(others).collect(), rng, rows, literals: Vec::new() }
+        Self {
+            columns: [id].into_iter().chain(others).collect(),
+            rng,
+            rows,
+            plain_lists: false,
+            literals: Vec::new(),
+        }
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -240,16 +248,9 @@ impl Generator {
         }
     }
 
-    /// An item of an `IN` list. MySQL 8.4 misreads the greatest BIGINT UNSIGNED there, and a bound TIME or NULL.
+    /// An item of an `IN` list.
     fn item(&mut self, at: usize) -> String {
-        let probe = self.probe(at);
-        match self.literals.last().copied().filter(|_| probe == "?") {
-            Some("18446744073709551615") => self.literals.pop().map(|_| "7").unwrap().into(),
-            Some(literal) if literal == "NULL" || literal.contains(['.', ':']) => {
-                self.literals.pop().unwrap().into()
-            }
-            _ => probe,
-        }
+        if self.plain_lists { self.pick(self.columns[at].values).into() } else { self.probe(at) }
     }
 
     fn number(&mut self) -> String {

@@ -7,6 +7,8 @@ use numapool::sql::Limits;
 use crate::common::{Database, Probe};
 
 const ROWS: u64 = 60_000;
+/// The most rows that are sent between two looks at the sink.
+const STRIDE: u64 = 256;
 
 #[test]
 fn pooled_results_are_whole_and_in_order() {
@@ -23,6 +25,15 @@ fn pooled_results_are_whole_and_in_order() {
         (
             "SELECT id FROM t WHERE n + 0 = 3 LIMIT 5000, 3",
             joined(&mut threes().skip(5000).take(3)),
+        ),
+        (
+            "SELECT id FROM t WHERE n < 5 AND k < 90 ORDER BY k DESC, id DESC",
+            joined(
+                &mut (0..90)
+                    .rev()
+                    .flat_map(|k| (0..60).rev().map(move |row| 1000 * row + k))
+                    .filter(|id| id % 7 < 5),
+            ),
         ),
         ("SELECT id FROM t WHERE c LIKE '%59999' LIMIT 1", "59999".into()),
         ("SELECT id FROM t ORDER BY n DESC, c", joined(&mut by_n.iter().copied())),
@@ -52,7 +63,14 @@ fn a_result_streams_in_bounded_memory_but_a_sort_past_the_limit_fails() {
     database.engine.set_limits(Limits { max_query_memory: 4 << 20, ..Limits::default() });
     let mut sink = Probe { flush_every: 100, ..Probe::default() };
     client.send("SELECT * FROM t", &mut sink).unwrap();
-    assert_eq!((sink.rows, sink.most_unflushed), (ROWS, 100));
+    assert_eq!(sink.rows, ROWS);
+    assert!(sink.most_unflushed <= 100 + STRIDE);
+    client
+        .send(
+            &format!("SELECT {} FROM t WHERE n > 0 AND id < 9000", ["c"; 400].join(",")),
+            &mut sink,
+        )
+        .unwrap();
     assert_eq!(client.error("SELECT * FROM t ORDER BY n").code(), 1038);
     assert_eq!(client.error("SELECT COUNT(*) FROM t GROUP BY c").code(), 1038);
     assert_eq!(client.run("SELECT id FROM t ORDER BY c DESC LIMIT 1"), "59999");
@@ -68,7 +86,7 @@ fn a_scan_stops_for_kill_for_its_deadline_and_when_its_client_leaves() {
         client.run(setup);
         sink.flush_every = 100;
         let error = client.send("SELECT * FROM t", &mut sink).unwrap_err();
-        assert!(sink.rows <= 100);
+        assert!(sink.rows <= STRIDE);
         error
     };
     let kill = || {

@@ -45,6 +45,12 @@ pub fn apply<'a>(
             Value::DateTime(value.to_datetime().ok_or_else(|| incorrect("DATETIME"))?, 6)
         }
         Cast::Time => Value::Time(value.to_time().ok_or_else(|| incorrect("TIME"))?, 6),
+        Cast::Lower => match value {
+            Value::Text(text) | Value::Enum(_, text) => {
+                Value::Text(arena.alloc_str(&lower(text)?).as_bytes())
+            }
+            binary => binary,
+        },
         Cast::Year => year(value).ok_or_else(|| incorrect("YEAR"))?,
         Cast::Repertoire(collation) => match value.bytes() {
             Some(text) if is_text_in(*collation, value) => Value::Text(text),
@@ -67,6 +73,16 @@ fn is_text_in(collation: Collation, value: Value<'_>) -> bool {
     let same_encoding =
         !matches!(value, Value::Bytes(_)) || collation.charset().starts_with("utf8");
     text.is_ascii() || (same_encoding && str::from_utf8(text).is_ok() && collation.holds(text))
+}
+
+/// Lowers the letters on which all of MySQL's collations agree.
+fn lower(text: &[u8]) -> Result<String> {
+    let lower = |letter: char| match (letter, letter.to_lowercase().next().unwrap_or(letter)) {
+        (..='\u{FF}' | '\u{391}'..='\u{3A9}' | '\u{400}'..='\u{42F}', lowered) => Ok(lowered),
+        (_, lowered) if lowered == letter => Ok(letter),
+        _ => Err(SqlError::unsupported(format_args!("LOWER of '{letter}'"))),
+    };
+    String::from_utf8_lossy(text).chars().map(lower).collect()
 }
 
 fn is_number(text: &[u8]) -> bool {

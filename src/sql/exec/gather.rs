@@ -63,8 +63,7 @@ impl Consumer for Gather {
 
     #[inline]
     fn is_done(&self, cx: &Context<'_>) -> bool {
-        (cx.route.streams && self.sorter.len() as u64 >= cx.route.wanted)
-            || (cx.route.first_row_decides && self.groups.has_value())
+        cx.route.first_row_decides && self.groups.has_value()
     }
 
     #[inline]

@@ -4,14 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::emit::Emit;
+use super::eval::Row;
+use super::filter::Filter;
 use super::gather::Gather;
 use super::ranges::Spans;
 use super::run::{Execution, Step, table_of};
 use super::scan::{Consumer, Context, Route, directed, scan};
 use crate::sql::engine::{Engine, ScanCounts};
 use crate::sql::error::{Result, SqlError};
-use crate::sql::plan::query::Query;
+use crate::sql::plan::query::{Grouping, Query};
 use crate::sql::process::Watch;
 use crate::sql::sink::RowSink;
 use crate::sql::values::Params;
@@ -21,8 +22,8 @@ use crate::{NodeId, Priority, current_node, spawn_blocking, yield_if_needed};
 /// Neighbouring segments of one node share a task, while each worker still gets about this many.
 const PIECES_PER_WORKER: u64 = 8;
 const MAX_PIECE_STRIDES: u64 = 256;
-/// A streamed result holds at most this many pieces, each of one segment.
-const STREAM_LOOK_AHEAD: usize = 4;
+/// The pieces of a streamed result are smaller, since a slow client keeps those that are ahead of it.
+const MAX_STREAMED_STRIDES: u64 = 16;
 
 /// Where a large execution runs, and what stops it.
 pub struct Host<'a> {
@@ -56,6 +57,34 @@ struct Piece {
     placed: bool,
     spans: Vec<Range<u64>>,
     rows: u64,
+}
+
+/// Where the rows that pass the filter are. They stay in their leaves until the client is ready for them.
+#[derive(Default)]
+struct Matches {
+    spans: Vec<Range<u64>>,
+    count: u64,
+    position: u64,
+}
+
+impl Consumer for Matches {
+    fn at(&mut self, position: u64) {
+        self.position = position;
+    }
+
+    fn row(&mut self, _: &Context<'_>, _: Row<'_>) -> Result<()> {
+        match self.spans.last_mut() {
+            Some(last) if last.end == self.position => last.end += 1,
+            Some(last) if last.start == self.position + 1 => last.start -= 1,
+            _ => self.spans.push(self.position..self.position + 1),
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    fn is_done(&self, cx: &Context<'_>) -> bool {
+        self.count >= cx.route.wanted
+    }
 }
 
 impl Execution {
@@ -101,37 +130,53 @@ impl Execution {
             SqlError::general(1637, "The server is busy: too many scans are waiting. Try again")
         })?;
         self.report.pooled = true;
-        if shared.query.grouping.as_ref().is_some_and(|grouping| grouping.is_order_sensitive()) {
-            while !self.is_scanned(&shared.query) {
-                self.scan_stride(&shared.query, shared.table(), sink)?;
-                pause(&shared.watch, sink).await?;
-            }
-            return Ok(());
+        let is_order_sensitive =
+            shared.query.grouping.as_ref().is_some_and(Grouping::is_order_sensitive);
+        if is_order_sensitive || (self.route.streams && self.route.filter.is_empty()) {
+            return self.scan_here(shared, sink).await;
         }
-
         let workers = pool.plan().workers();
         let pieces = self.pieces(shared, home, workers as u64);
-        let for_tasks = shared.clone();
-        let tasks =
-            pieces.into_iter().map(move |piece| (piece.node, scan_piece(for_tasks.clone(), piece)));
-        let is_bulk = self.route.streams && self.route.filter.is_empty();
-        let mut results = pool.map_ordered(tasks).look_ahead(if is_bulk {
-            STREAM_LOOK_AHEAD
-        } else {
-            2 * workers.max(2)
-        });
-        while let Some(result) = results.next().await {
-            let (gathered, counts) = result??;
-            host.engine.count_scan(counts);
-            self.report.rows_read += counts.local_rows + counts.remote_rows;
-            self.absorb(shared, gathered, sink).await?;
-            if self.is_scanned(&shared.query) {
-                break;
+        if self.route.streams {
+            let mut results = pool.map_ordered(tasks::<Matches>(shared.clone(), pieces));
+            self.route.filter = Filter::default();
+            while self.window.left > 0
+                && let Some(result) = results.next().await
+            {
+                let matches = self.account(host, result??);
+                let rows_read = self.report.rows_read;
+                self.spans = Spans::new(matches.spans, shared.context().access().reverse);
+                self.scan_here(shared, sink).await?;
+                self.report.rows_read = rows_read;
+                pause(&shared.watch, sink).await?;
             }
-            pause(&shared.watch, sink).await?;
+        } else {
+            let mut results = pool.map_ordered(tasks::<Gather>(shared.clone(), pieces));
+            while !self.is_scanned(&shared.query)
+                && let Some(result) = results.next().await
+            {
+                let gathered = self.account(host, result??);
+                self.merge(shared, gathered).await?;
+                pause(&shared.watch, sink).await?;
+            }
         }
         self.spans.clear();
         Ok(())
+    }
+
+    /// Reads the rows left on the connection's own task, a stride at a time.
+    async fn scan_here(&mut self, shared: &Shared, sink: &mut impl RowSink) -> Result<()> {
+        while !self.is_scanned(&shared.query) {
+            self.scan_stride(&shared.query, shared.table(), sink)?;
+            pause(&shared.watch, sink).await?;
+        }
+        Ok(())
+    }
+
+    fn account<T>(&mut self, host: &Host<'_>, (result, counts): (T, ScanCounts)) -> T {
+        host.engine.count_scan(counts);
+        self.report.rows_read += counts.local_rows + counts.remote_rows;
+        result
     }
 
     /// Cuts the rows left at the edges of segments.
@@ -141,7 +186,8 @@ impl Execution {
         let stride = self.route.stride;
         let share = (self.spans.rows / (workers * PIECES_PER_WORKER))
             .clamp(stride, MAX_PIECE_STRIDES * stride);
-        let share = if self.route.streams { stride } else { share };
+        let share =
+            if self.route.streams { share.min(MAX_STREAMED_STRIDES * stride) } else { share };
         // An entry of a secondary index is small, but it stands for a whole row.
         let most = if access.covering { u64::MAX } else { share.max(4 * stride) };
         let mut pieces: Vec<Piece> = Vec::new();
@@ -174,24 +220,8 @@ impl Execution {
         pieces
     }
 
-    async fn absorb(
-        &mut self,
-        shared: &Arc<Shared>,
-        gathered: Gather,
-        sink: &mut impl RowSink,
-    ) -> Result<()> {
-        if self.route.streams {
-            for position in 0..gathered.sorter.len() {
-                if self.window.left == 0 {
-                    break;
-                } else if sink.is_full() {
-                    pause(&shared.watch, sink).await?;
-                }
-                Emit::new(sink, &mut self.window)
-                    .buffered(&shared.context(), gathered.sorter.row(position))?;
-            }
-            Ok(())
-        } else if self.gather.is_large() || gathered.is_large() {
+    async fn merge(&mut self, shared: &Arc<Shared>, gathered: Gather) -> Result<()> {
+        if self.gather.is_large() || gathered.is_large() {
             self.gather_off_pool(shared, |gather, cx| gather.merge(cx, gathered)).await
         } else {
             self.gather.merge(&shared.context(), gathered)
@@ -220,18 +250,28 @@ async fn pause(watch: &Watch, sink: &mut impl RowSink) -> Result<()> {
     if sink.is_gone() { Err(SqlError::client_gone()) } else { watch.check() }
 }
 
-async fn scan_piece(shared: Arc<Shared>, piece: Piece) -> Result<(Gather, ScanCounts)> {
+fn tasks<C: Consumer + Default + Send>(
+    shared: Arc<Shared>,
+    pieces: Vec<Piece>,
+) -> impl Iterator<Item = (NodeId, impl Future<Output = Result<(C, ScanCounts)>> + Send)> + Send {
+    pieces.into_iter().map(move |piece| (piece.node, scan_piece(shared.clone(), piece)))
+}
+
+async fn scan_piece<C: Consumer + Default>(
+    shared: Arc<Shared>,
+    piece: Piece,
+) -> Result<(C, ScanCounts)> {
     let cx = shared.context();
     let mut spans = Spans::new(piece.spans, cx.access().reverse);
-    let (mut gather, mut counts) = (Gather::default(), ScanCounts::default());
+    let (mut consumer, mut counts) = (C::default(), ScanCounts::default());
     let (mut chunk, mut key) = (Vec::new(), Vec::new());
-    while spans.rows > 0 && !gather.is_done(&cx) {
+    while spans.rows > 0 && !consumer.is_done(&cx) {
         shared.watch.check()?;
         spans.take(cx.route.stride, &mut chunk);
-        let read = scan(&cx, shared.table(), &chunk, &mut key, &mut gather)?;
+        let read = scan(&cx, shared.table(), &chunk, &mut key, &mut consumer)?;
         let is_remote = piece.placed && current_node() != Some(piece.node);
         *(if is_remote { &mut counts.remote_rows } else { &mut counts.local_rows }) += read;
         yield_if_needed().await;
     }
-    Ok((gather, counts))
+    Ok((consumer, counts))
 }

@@ -269,7 +269,8 @@ impl Execution {
         let cx = Context { query, params: &self.params, route: &self.route };
         let mut rows = self.route.stride;
         if self.route.streams {
-            rows = rows.min(BYTES_PER_LOOK * table.rows() / table.bytes().max(1)).max(1);
+            let copies = query.outputs.len().div_ceil(table.def().columns.len()) as u64;
+            rows = rows.min(BYTES_PER_LOOK * table.rows() / (table.bytes() * copies).max(1)).max(1);
             if self.route.filter.is_empty() {
                 rows = rows.min(self.window.left);
             }

@@ -71,6 +71,9 @@ impl<'a> Context<'a> {
 }
 
 pub trait Consumer {
+    /// Tells where in the index the next row is.
+    fn at(&mut self, _position: u64) {}
+
     fn row(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()>;
 
     /// Whether more rows would change nothing.
@@ -105,18 +108,25 @@ pub fn scan(
     if !access.covering {
         let entries =
             spans.iter().flat_map(|span| directed(index.rows(span.clone()), access.reverse));
+        let mut positions = spans.iter().flat_map(|span| directed(span.clone(), access.reverse));
         let mut outcome = Ok(());
         table.fetch_many(entries, key, |row| {
             if outcome.is_ok() && !consumer.is_done(cx) {
                 read += 1;
+                consumer.at(positions.next().unwrap_or_default());
                 outcome = cx.offer(Row::Stored(row), consumer);
             }
         });
         return outcome.map(|()| read);
     }
     let mut mask = [0; BATCH_ROWS];
-    for batch in spans.iter().flat_map(|span| directed(index.batches(span.clone()), access.reverse))
-    {
+    let batches = spans.iter().flat_map(|span| {
+        directed(index.batches(span.clone()), access.reverse).scan(0, |passed, batch| {
+            let before = std::mem::replace(passed, *passed + batch.len() as u64);
+            Some((if access.reverse { span.end - *passed } else { span.start + before }, batch))
+        })
+    });
+    for (start, batch) in batches {
         let mask = &mut mask[..batch.len()];
         mask.fill(1);
         let columns = Columns { batch: &batch, def: table.def(), slots: &cx.params.slots };
@@ -141,6 +151,7 @@ pub fn scan(
             directed(0..mask.len(), access.reverse).filter(|&position| mask[position] != 0)
         {
             let row = Row::Stored(batch.row(position));
+            consumer.at(start + position as u64);
             if is_tested {
                 consumer.row(cx, row)?
             } else {

@@ -42,10 +42,6 @@ impl Entry {
     }
 }
 
-fn keys<'a>(cx: &Context<'a>) -> &'a [SortKey] {
-    if cx.route.streams { &[] } else { &cx.query.order }
-}
-
 impl Sorter {
     pub fn len(&self) -> usize {
         self.entries.len()
@@ -70,7 +66,7 @@ impl Sorter {
         let arena = Bump::new();
         let frame = cx.frame(row, &arena);
         let mut entry = Entry { rank: None, start: self.rows.len() };
-        if let Some(key) = keys(cx).first() {
+        if let Some(key) = cx.query.order.first() {
             let rank = rank(key.mode, &frame.value(&cx.query.outputs[key.output])?);
             entry.rank = rank
                 .and_then(|rank| NonZeroU64::new(if key.descending { !rank } else { rank }.max(1)));
@@ -120,7 +116,7 @@ impl Sorter {
 
     /// Sorts the rows, and drops duplicates and those past the limit. Rows that tie stay in their order.
     pub fn sort(&mut self, cx: &Context<'_>) {
-        let (rows, keys) = (&self.rows, keys(cx));
+        let (rows, keys) = (&self.rows, &cx.query.order);
         let compare = |a: &Entry, b: &Entry| match (a.rank, b.rank) {
             (Some(a), Some(b)) if a != b => a.cmp(&b),
             _ => compare_rows(rows, keys, a.start, b.start),

@@ -103,6 +103,19 @@ impl Binder<'_> {
                     )
                 })
             }
+            ("LOWER", [text]) => {
+                let text = self.bind(text)?;
+                refuse(&[(text.class() == Class::Json, "LOWER of JSON")])?;
+                let (collation, origin) =
+                    types::common_collation([&text])?.unwrap_or((collation, Origin::Literal));
+                Ok(Typed {
+                    origin,
+                    ..Typed::new(
+                        text.textual(collation).cast(Cast::Lower),
+                        types::string(collation),
+                    )
+                })
+            }
             ("VALUES", [ast::Expr::Identifier(column)]) if self.new_row.is_some() => {
                 let index = self.column_index(std::slice::from_ref(column))?;
                 Ok(self.column(index + self.table.as_ref().map_or(0, |def| def.width())))

@@ -48,6 +48,8 @@ pub enum Cast {
     DateTime,
     Time,
     Year,
+    /// A string to lower case.
+    Lower,
     /// Checks that a constant can be written in a column's character set.
     Repertoire(Collation),
 }
