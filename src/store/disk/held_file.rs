@@ -2,6 +2,10 @@
 //!
 //! redb writes to a file as it opens it, and more if it recovers from a crash. Those writes stay in
 //! memory until the whole store has loaded, so that one that is refused is left exactly as it was.
+//!
+//! After that only the header, which names the latest commit, waits: until the next sync. redb
+//! would write it before the commit's pages. If a full disk then cut off no more than a page's
+//! padding, the commit would fail and yet be there at the next start.
 
 use std::fs::File;
 use std::io;
@@ -12,6 +16,8 @@ use redb::{BackendError, StorageBackend};
 
 use crate::store::memory::lock;
 
+const HEADER_OFFSET: u64 = 0;
+
 #[derive(Debug)]
 enum Operation {
     Write(u64, Vec<u8>),
@@ -19,11 +25,17 @@ enum Operation {
     Sync,
 }
 
+#[derive(Debug, Default)]
+struct Held {
+    /// In order.
+    operations: Vec<Operation>,
+    released: bool,
+}
+
 #[derive(Debug)]
 struct Inner {
     file: File,
-    /// What has been held back, in order. `None` once writes go through.
-    held: Mutex<Option<Vec<Operation>>>,
+    held: Mutex<Held>,
 }
 
 #[derive(Clone, Debug)]
@@ -31,32 +43,26 @@ pub struct HeldFile(Arc<Inner>);
 
 impl HeldFile {
     pub fn new(file: File) -> Self {
-        Self(Arc::new(Inner { file, held: Mutex::new(Some(Vec::new())) }))
+        Self(Arc::new(Inner { file, held: Mutex::default() }))
     }
 
-    /// Does what was held back, in its order, and holds nothing from then on.
+    /// Does what was held back, and lets later writes through.
     pub fn release(&self) -> io::Result<()> {
         let mut held = lock(&self.0.held);
-        for operation in held.iter().flatten() {
+        self.run(&mut held)?;
+        held.released = true;
+        Ok(())
+    }
+
+    fn run(&self, held: &mut Held) -> io::Result<()> {
+        for operation in &held.operations {
             match operation {
                 Operation::Write(offset, bytes) => self.0.file.write_all_at(bytes, *offset)?,
                 Operation::SetLen(len) => self.0.file.set_len(*len)?,
                 Operation::Sync => self.0.file.sync_data()?,
             }
         }
-        *held = None;
-        Ok(())
-    }
-
-    fn hold_or(
-        &self,
-        operation: impl FnOnce() -> Operation,
-        run: impl FnOnce(&File) -> io::Result<()>,
-    ) -> Result<(), BackendError> {
-        match &mut *lock(&self.0.held) {
-            Some(held) => held.push(operation()),
-            None => run(&self.0.file)?,
-        }
+        held.operations.clear();
         Ok(())
     }
 
@@ -71,12 +77,12 @@ impl HeldFile {
 
 impl StorageBackend for HeldFile {
     fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.len_after(lock(&self.0.held).as_deref().unwrap_or_default())?)
+        Ok(self.len_after(&lock(&self.0.held).operations)?)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
         let (held, end) = (lock(&self.0.held), offset + out.len() as u64);
-        let held = held.as_deref().unwrap_or_default();
+        let held = &held.operations;
         if let Err(error) = self.0.file.read_exact_at(out, offset) {
             if error.kind() != io::ErrorKind::UnexpectedEof || end > self.len_after(held)? {
                 return Err(error.into());
@@ -104,17 +110,29 @@ impl StorageBackend for HeldFile {
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.hold_or(|| Operation::SetLen(len), |file| file.set_len(len))
+        match &mut *lock(&self.0.held) {
+            Held { released: true, .. } => self.0.file.set_len(len)?,
+            held => held.operations.push(Operation::SetLen(len)),
+        }
+        Ok(())
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {
-        self.hold_or(|| Operation::Sync, File::sync_data)
+        let mut held = lock(&self.0.held);
+        held.operations.push(Operation::Sync);
+        if held.released {
+            self.run(&mut held)?;
+        }
+        Ok(())
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), BackendError> {
-        self.hold_or(
-            || Operation::Write(offset, bytes.into()),
-            |file| file.write_all_at(bytes, offset),
-        )
+        match &mut *lock(&self.0.held) {
+            Held { released: true, .. } if offset != HEADER_OFFSET => {
+                self.0.file.write_all_at(bytes, offset)?
+            }
+            held => held.operations.push(Operation::Write(offset, bytes.into())),
+        }
+        Ok(())
     }
 }
