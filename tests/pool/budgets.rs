@@ -103,3 +103,19 @@ fn a_million_groups_leave_nothing_behind() {
     });
     assert!(usage.bytes.saturating_sub(usage.freed) < 4096);
 }
+
+#[test]
+fn sockets_that_come_and_go_within_a_poll_leave_nothing_behind() {
+    let (pool, listener) = (pool(1), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let serve_one = move || {
+        let _client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut stream = numapool::net::TcpStream::from_std(listener.accept().unwrap().0).unwrap();
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        assert!(stream.poll_closed(&mut context).is_pending());
+    };
+    let usage = wait(
+        pool.spawn_fn(move || (serve_one(), usage_of(|| (0..300).for_each(|_| serve_one()))).1),
+    );
+    let usage = usage.unwrap();
+    assert!(usage.bytes.saturating_sub(usage.freed) < 4096);
+}

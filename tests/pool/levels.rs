@@ -161,3 +161,20 @@ fn two_tasks_that_wake_each_other_starve_nobody() {
     wait(pool.spawn(children)).unwrap();
     wait(pool.task().priority(Priority::Low).spawn(async {})).unwrap();
 }
+
+#[test]
+fn a_task_that_yields_is_not_starved_by_a_backlog_from_outside() {
+    let (pool, started) = (pool(1), Count::default());
+    let (blocked, counter) = (block_workers(&pool, NODE, 1), started.clone());
+    let yielder = pool.spawn(async move {
+        spin(Duration::from_micros(100));
+        yield_now().await;
+        counter.get()
+    });
+    for started in std::iter::repeat_n(started, 2000) {
+        pool.spawn_fn(move || (started.bump(), spin(Duration::from_micros(60))));
+    }
+    drop(blocked);
+    let overtaken_by = wait(yielder).unwrap();
+    assert!(overtaken_by < 300, "{overtaken_by}");
+}

@@ -175,3 +175,25 @@ fn shutdown_frees_a_worker_that_is_blocked_on_a_queued_task() {
     drop(pool);
     assert!(wait(queued).unwrap_err().is_cancelled());
 }
+
+#[test]
+fn shutdown_waits_for_a_task_that_runs_inline_and_such_a_task_may_drop_its_pool() {
+    let (_turn, pool, began) = (turn(), machine(1, 1).build().unwrap(), Flag::default());
+    let (handle, has_begun, ended) = (pool.handle().clone(), began.clone(), Count::default());
+    let counted = ended.clone();
+    let slow = async move {
+        began.raise();
+        thread::sleep(Duration::from_millis(50));
+        yield_now().await;
+        counted.bump();
+    };
+    thread::spawn(move || handle.task().spawn_inline_first(slow));
+    eventually("it has begun", || has_begun.is_raised());
+    pool.shutdown(FOREVER);
+    assert_eq!(ended.get(), 1);
+
+    let pool = machine(1, 1).build().unwrap();
+    let handle = pool.handle().clone();
+    assert!(handle.task().spawn_inline_first(async { drop(pool) }).is_finished());
+    eventually("the worker has left", || handle.stats().nodes[0].workers == 0);
+}

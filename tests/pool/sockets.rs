@@ -122,3 +122,19 @@ fn peers_take_over_the_sockets_of_a_blocked_worker() {
         (ask_all(&mut clients), sockets(&pool, 0).contains(&8)).1
     });
 }
+
+#[test]
+fn no_socket_moves_to_a_worker_that_has_yet_to_start() {
+    let (starts, go) = (Count::default(), Flag::default());
+    let (hooks, gate) = (starts.clone(), go.clone());
+    let hook = move || eventually("the worker may start", || hooks.bump() == 0 || gate.is_raised());
+    let pool = start(machine(1, 1).on_thread_start(hook));
+    let (mut clients, handle) =
+        (serve_connections(&pool, NODE, 4, std::time::Duration::ZERO), pool.handle());
+    std::thread::scope(|scope| {
+        scope.spawn(|| handle.resize(NODE, 2).unwrap());
+        eventually("it is in its hook", || starts.get() > 1);
+        (0..20).for_each(|_| ask_all(&mut clients));
+        go.raise();
+    });
+}

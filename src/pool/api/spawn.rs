@@ -11,7 +11,7 @@ use crate::pool::group::Group;
 use crate::pool::policy::levels::level_of;
 use crate::pool::runtime::admit::{Refusal, Request};
 use crate::pool::runtime::context::with_worker_of;
-use crate::pool::runtime::shared::{Domain, Stage};
+use crate::pool::runtime::shared::Domain;
 use crate::pool::task::{Cause, JoinHandle, Marks, Task, Ticket};
 use crate::topology::NodeId;
 
@@ -235,9 +235,7 @@ impl<'a> TaskBuilder<'a> {
     fn start_inline(&self, home: &Domain, task: Task) {
         let shared = &self.handle.shared;
         let here = with_worker_of(shared, |worker| worker.map(|worker| worker.domain.key.node));
-        if self.strict_node().is_some_and(|node| here != Some(node))
-            || shared.has_reached(Stage::Stopping)
-        {
+        if self.strict_node().is_some_and(|node| here != Some(node)) {
             return self.queue(home, task);
         }
         self.attach_extras(&task);

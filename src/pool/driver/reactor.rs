@@ -12,6 +12,7 @@ use mio::{Events, Interest, Poll, Registry, Token};
 use rustc_hash::FxHashMap;
 
 use super::source::Source;
+use crate::pool::sleep::{Bed, Parker};
 use crate::pool::sync::{Mutex, MutexGuard};
 
 const WAKE: Token = Token(0);
@@ -41,10 +42,10 @@ struct Poller {
 /// Sockets that have come or gone. They wait here, since the poller may be asleep with its table.
 #[derive(Default)]
 struct Changes {
-    list: Vec<(Token, Option<Arc<Source>>)>,
+    list: FxHashMap<Token, Option<Arc<Source>>>,
     /// Tokens are never reused, so a late event cannot reach the wrong socket.
     last_token: usize,
-    closed: bool,
+    open: bool,
 }
 
 /// Whether the sockets that have events should look for another worker.
@@ -63,11 +64,11 @@ impl Reactor {
         self.sockets.load(Relaxed)
     }
 
-    /// Gives `None` if the worker has retired. The caller must then unpark the worker, which may
+    /// Gives `None` if there is no worker. The caller must then unpark the worker, which may
     /// be asleep on its futex.
     pub fn add(&self, socket: RawFd, source: &Arc<Source>) -> io::Result<Option<Token>> {
         let mut changes = self.changes.lock();
-        if changes.closed {
+        if !changes.open {
             return Ok(None);
         }
         let epoll = match self.epoll.get() {
@@ -80,7 +81,7 @@ impl Reactor {
         self.changed.store(true, Release);
         let both = Interest::READABLE | Interest::WRITABLE;
         epoll.registry.register(&mut SourceFd(&socket), token, both)?;
-        changes.list.push((token, Some(source.clone())));
+        changes.list.insert(token, Some(source.clone()));
         self.sockets.fetch_add(1, Relaxed);
         Ok(Some(token))
     }
@@ -91,13 +92,19 @@ impl Reactor {
             let _ = epoll.registry.deregister(&mut SourceFd(&socket));
         }
         self.sockets.fetch_sub(1, Relaxed);
-        self.changes.lock().list.push((token, None));
+        let mut changes = self.changes.lock();
+        // The poller need not hear of a socket that came and went while it was not looking.
+        if changes.list.remove(&token).is_none() {
+            changes.list.insert(token, None);
+        }
         self.changed.store(true, Release);
     }
 
-    /// Waits for events, for a [`Self::wake`], or for `timeout`.
-    pub fn wait(&self, timeout: Option<Duration>) -> Option<Fetched<'_>> {
-        Some(self.fetch(self.epoll.get()?.poller.lock(), timeout))
+    /// Sleeps in `parker` until there are events, a [`Self::wake`], or `timeout` is over.
+    pub fn wait(&self, parker: &Parker, timeout: Option<Duration>) -> Option<Fetched<'_>> {
+        // Locked first, or the watchdog could fetch the event that is meant to wake this worker.
+        let poller = self.epoll.get()?.poller.lock();
+        parker.park_in(Bed::Epoll, || self.fetch(poller, timeout))
     }
 
     /// Delivers the events that are there, and says how many.
@@ -128,7 +135,7 @@ impl Reactor {
     fn apply_changes(&self, poller: &mut Poller) {
         let mut changes = self.changes.lock();
         self.changed.store(false, Relaxed);
-        for (token, source) in changes.list.drain(..) {
+        for (token, source) in changes.list.drain() {
             match source {
                 Some(source) => poller.sources.insert(token, source),
                 None => poller.sources.remove(&token),
@@ -138,7 +145,7 @@ impl Reactor {
 
     /// Refuses new sockets, and tells the present ones to look for another worker.
     pub fn close(&self) {
-        self.changes.lock().closed = true;
+        self.changes.lock().open = false;
         let Some(epoll) = self.epoll.get() else { return };
         let mut poller = epoll.poller.lock();
         self.apply_changes(&mut poller);
@@ -146,11 +153,11 @@ impl Reactor {
     }
 
     pub fn keeps_sockets(&self) -> bool {
-        !self.changes.lock().closed
+        self.changes.lock().open
     }
 
     pub fn open(&self) {
-        self.changes.lock().closed = false;
+        self.changes.lock().open = true;
     }
 }
 

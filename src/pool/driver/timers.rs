@@ -25,7 +25,7 @@ pub struct Timers {
 struct Pending {
     wakers: BTreeMap<TimerKey, Waker>,
     issued: u64,
-    closed: bool,
+    open: bool,
 }
 
 impl Timers {
@@ -38,11 +38,11 @@ impl Timers {
         self.next_due.load(Relaxed)
     }
 
-    /// Fails if the worker has retired. Calls `now_first` if the worker may be sleeping too long.
+    /// Fails if there is no worker. Calls `now_first` if the worker may be sleeping too long.
     pub fn insert(&self, due: Nanos, waker: &Waker, now_first: impl FnOnce()) -> Option<TimerKey> {
         let waker = waker.clone();
         let mut pending = self.pending.lock();
-        if pending.closed {
+        if !pending.open {
             return None;
         }
         pending.issued += 1;
@@ -98,7 +98,7 @@ impl Timers {
     /// Refuses new timers and wakes every task early, so that it sets its timer elsewhere.
     pub fn close(&self) {
         let mut pending = self.pending.lock();
-        pending.closed = true;
+        pending.open = false;
         let wakers = std::mem::take(&mut pending.wakers);
         self.publish(&pending);
         drop(pending);
@@ -106,6 +106,6 @@ impl Timers {
     }
 
     pub fn open(&self) {
-        self.pending.lock().closed = false;
+        self.pending.lock().open = true;
     }
 }

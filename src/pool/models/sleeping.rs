@@ -74,6 +74,7 @@ fn the_last_searcher_wakes_a_successor() {
 fn a_timer_reaches_a_worker_that_is_falling_asleep() {
     check(5, || {
         let seat = Arc::new((Timers::new(), Parker::default()));
+        seat.0.open();
         seat.1.attach();
         let guest = seat.clone();
         let guest =

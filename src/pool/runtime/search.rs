@@ -8,7 +8,6 @@ use super::steal::GATHER;
 use super::worker::Worker;
 use crate::pool::class::Level;
 use crate::pool::clock::{self, NEVER, Nanos, nanos};
-use crate::pool::sleep::Bed;
 
 impl Worker<'_> {
     /// Returns when the worker has a task, or has been summoned.
@@ -81,7 +80,7 @@ impl Worker<'_> {
                 seat.parker.park(timeout);
                 return None;
             }
-            seat.parker.park_in(Bed::Epoll, || seat.reactor.wait(timeout)).flatten()
+            seat.reactor.wait(&seat.parker, timeout)
         };
         let slept = self.domain.idle.sleep(self.index, has_work, park);
 

@@ -101,7 +101,7 @@ impl Seat {
             registry: CachePadded::default(),
             timers: CachePadded::new(Timers::new()),
             reactor: CachePadded::default(),
-            shunned: AtomicBool::new(false),
+            shunned: AtomicBool::new(true),
             l3: AtomicU32::new(0),
             pin: Mutex::default(),
         }

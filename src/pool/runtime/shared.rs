@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::JoinHandle;
@@ -120,6 +120,8 @@ pub struct Outlook {
 #[derive(Default)]
 pub struct Guests {
     pub visitors: Visitors,
+    /// Tasks that are running inline. They are in no queue and no registry.
+    pub inline: AtomicUsize,
     pub census: Census,
     pub registry: Registry,
 }
@@ -186,11 +188,11 @@ impl Shared {
 
     #[inline]
     pub fn has_reached(&self, stage: Stage) -> bool {
-        self.stage.load(Acquire) >= stage as u8
+        self.stage.load(SeqCst) >= stage as u8
     }
 
     pub fn advance_to(&self, stage: Stage) {
-        self.stage.fetch_max(stage as u8, AcqRel);
+        self.stage.fetch_max(stage as u8, SeqCst);
     }
 
     /// The domain at `address`, which is a task's home, if that task is this pool's.

@@ -1,10 +1,12 @@
 //! Stops a pool, so that every task has finished or been dropped.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::context::enter;
+use super::inline;
 use super::seat::{Phase, Seat};
 use super::shared::{Shared, Stage};
 use crate::pool::queue::{Found, Registry, Sweep};
@@ -16,7 +18,7 @@ impl Shared {
     /// Waits for the pool's threads, unless the caller is one: then another thread does so.
     pub fn shut_down(self: Arc<Self>, grace: Duration) {
         let id = thread::current().id();
-        let mut is_own = self.blocking.includes(id);
+        let mut is_own = self.blocking.includes(id) || inline::is_running();
         {
             let threads = self.threads.lock();
             is_own |= threads.iter().any(|thread| thread.thread().id() == id);
@@ -52,6 +54,10 @@ impl Shared {
         self.seats().map(|seat| &*seat.registry).chain(guests)
     }
 
+    fn has_inline_guests(&self) -> bool {
+        self.domains.iter().any(|domain| domain.guests.inline.load(SeqCst) > 0)
+    }
+
     /// Work moves while it is looked for, so no worker may have stirred from first look to last.
     fn is_drained(&self) -> bool {
         let asleep_since = || {
@@ -63,6 +69,7 @@ impl Shared {
         let before = asleep_since();
         let is_empty = || {
             self.blocking.is_idle()
+                && !self.has_inline_guests()
                 && self.registries().all(Registry::is_empty)
                 && self.domains.iter().all(|domain| domain.depth() == 0)
         };
@@ -84,7 +91,8 @@ impl Shared {
             Sweep { queues: queues.collect(), registries: self.registries().collect(), discard };
         let blocking = self.blocking.close();
         // A worker may be blocked on something that only the dropping of another task releases.
-        while self.seats().any(|seat| seat.pin.lock().thread.is_some()) {
+        while self.seats().any(|seat| seat.pin.lock().thread.is_some()) || self.has_inline_guests()
+        {
             sweep.pass();
             thread::sleep(POLL_EVERY);
         }

@@ -155,18 +155,21 @@ impl Registration {
             let others = seat.reactor.sockets().saturating_sub(is_present(seat).into());
             (seat.shunned.load(Relaxed), others, !is_present(seat), !is_callers(seat))
         });
+        // A worker may lack the descriptors for an epoll, while another has one already.
+        let mut outcome = Ok(false);
         for seat in seats {
             if is_present(seat) {
                 if seat.reactor.keeps_sockets() { return Ok(true) } else { continue }
             }
-            let Some(token) = seat.reactor.add(self.socket, &self.source)? else { continue };
+            let added = seat.reactor.add(self.socket, &self.source);
+            let Ok(Some(token)) = added.map_err(|error| outcome = Err(error)) else { continue };
             domain.sockets.fetch_add(1, Relaxed);
             seat.unpark();
             let (socket, pool, seat) = (self.socket, pool.clone(), seat.clone());
             self.place = Some(Place { socket, pool, domain: domain.index, seat, token });
             return Ok(true);
         }
-        Ok(false)
+        outcome
     }
 }
 

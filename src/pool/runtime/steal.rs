@@ -40,6 +40,7 @@ impl Worker<'_> {
             }
         });
         let Some(first) = first else { return 0 };
+        self.adopted[level as usize].set(true);
         let displaced = self.local.take_next();
         let rest = self.local.put_next(first).err().into_iter().chain(displaced).chain(overflow);
         rest.for_each(|task| self.push_back(task));

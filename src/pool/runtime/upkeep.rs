@@ -97,7 +97,7 @@ impl Worker<'_> {
             let Some(level) = chosen else {
                 if self.steal_nearby(now) { continue } else { return false }
             };
-            if may_take || !self.local.has(level) {
+            if !self.adopted[level as usize].take() && may_take || !self.local.has(level) {
                 self.pull(level, now);
             }
             if self.local.has(level) {

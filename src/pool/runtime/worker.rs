@@ -48,6 +48,8 @@ pub struct Worker<'a> {
     pub offering: Cell<bool>,
     /// Before this moment, the worker leaves other threads' queues to fill.
     pub next_take: Cell<Nanos>,
+    /// The levels whose last window began with tasks from elsewhere. Its own have the next turn.
+    pub adopted: [Cell<bool>; 3],
     /// Where the next round of its peers begins.
     pub rotation: Cell<usize>,
     pub gaps: Cell<Gaps>,
@@ -90,6 +92,7 @@ impl<'a> Worker<'a> {
             delivering: Cell::default(),
             offering: Cell::default(),
             next_take: Cell::default(),
+            adopted: Default::default(),
             rotation: Cell::new(index),
             gaps: Cell::new(Gaps::LONG),
         }
