@@ -67,6 +67,11 @@ impl Startup {
         prepare: impl FnOnce(&Arc<Engine>, &Pool) -> anyhow::Result<()>,
     ) -> anyhow::Result<Server> {
         let Self { config, plan, listener } = self;
+        if plan.nodes_hidden {
+            tracing::warn!(
+                "the kernel shows no NUMA nodes; running as one node, without placement"
+            );
+        }
         let pool = Pool::builder().plan(plan.clone()).build()?;
         let memory_limit = memory_limit(&config);
         let options =

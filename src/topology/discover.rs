@@ -5,8 +5,8 @@ use std::fs;
 
 use super::cpuset::parse_list;
 use super::error::TopologyError;
-use super::ids::NodeId;
-use super::machine::{Access, Distances, Node, Origin, Topology};
+use super::ids::{CpuId, NodeId};
+use super::machine::{Access, Cpu, Distances, Node, Origin, Topology};
 use super::{hwloc, memory, pin};
 
 impl Topology {
@@ -16,12 +16,16 @@ impl Topology {
     /// Fails if hwloc or the kernel cannot say which CPUs there are.
     pub fn discover() -> Result<Self, TopologyError> {
         let fail = |problem: String| TopologyError::new(None, None, problem);
-        let (mut cpus, node_ids) = hwloc::scan().ok_or_else(|| {
-            fail("hwloc cannot read this machine; unset any HWLOC_* variables".to_owned())
-        })?;
         // The main thread's mask, since the caller may be a pinned worker.
         let allowed = pin::mask_of(std::process::id().cast_signed())
             .map_err(|error| fail(format!("cannot read the process's CPU mask: {error}")))?;
+        let (mut cpus, node_ids) = if node_folder_is_masked() {
+            (allowed.iter().map(|id| (id, cpu_without_node(id))).collect(), BTreeSet::new())
+        } else {
+            hwloc::scan().ok_or_else(|| {
+                fail("hwloc cannot read this machine; unset any HWLOC_* variables".to_owned())
+            })?
+        };
         let isolated = read_list("cpu/isolated").unwrap_or_default();
         for (id, cpu) in cpus.iter_mut().filter(|(id, _)| !allowed.contains(**id)) {
             cpu.access = if isolated.contains(&id.0) { Access::Isolated } else { Access::Denied };
@@ -41,6 +45,19 @@ impl Topology {
         machine.cpu_quota = cpu_quota();
         Ok(machine)
     }
+}
+
+/// Containers hide the nodes under an empty folder, on which hwloc aborts the process.
+fn node_folder_is_masked() -> bool {
+    fs::read_dir("/sys/devices/system/node").is_ok_and(|entries| {
+        !entries.flatten().any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"node"))
+    })
+}
+
+fn cpu_without_node(id: CpuId) -> Cpu {
+    let siblings = read_list(&format!("cpu/cpu{id}/topology/thread_siblings_list"));
+    let core = siblings.and_then(|mut siblings| siblings.pop_first()).unwrap_or(id.0);
+    Cpu { node: NodeId(0), socket: 0, l3: 0, core, access: Access::Allowed }
 }
 
 fn read(path: &str) -> Option<String> {

@@ -8,6 +8,7 @@ use std::thread;
 
 use mysql::prelude::Queryable;
 
+use crate::raw::{DEPRECATE_EOF, Raw};
 use crate::support::{Server, http_get, numapool, rows, wait_for};
 use crate::table;
 
@@ -130,4 +131,21 @@ fn systemd_is_told_of_readiness_reloads_and_the_stop() {
         systemd.recv(&mut message).unwrap();
         assert!(message.starts_with(expected.as_bytes()), "{expected}");
     }
+}
+
+#[test]
+fn the_memory_of_a_peak_is_given_back() {
+    let server = Server::start();
+    let resident = || server.metric("numapool_process_resident_memory_bytes", &[]);
+    let before = resident();
+    let mut client = Raw::root(server.port, DEPRECATE_EOF);
+    let id = client.prepare("SELECT ?");
+    let piece = [&id[..], &vec![0; 1 << 20]].concat();
+    for _ in 0..60 {
+        client.command(0x18, &piece);
+    }
+    client.command(0x0e, b"").receive();
+    assert!(resident() > before + 50e6);
+    drop(client);
+    wait_for("the memory to go", || (resident() < before + 30e6).then_some(()));
 }

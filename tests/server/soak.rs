@@ -72,7 +72,8 @@ fn mix(server: &Server, idle: u64, time: Duration) {
 fn a_mixed_load_gets_right_answers_and_leaves_nothing_behind() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     let (idle, time) = (setting("SOAK_IDLE", 200), Duration::from_secs(setting("SOAK_SECONDS", 4)));
-    let server = Server::with_config(&format!("{CONFIG}4"));
+    // The allocator then keeps no freed page, so resident memory shows a leak and not a cache.
+    let server = Server::under(&["env", "MIMALLOC_PURGE_DELAY=0"], &format!("{CONFIG}4"));
     drop(table(&server, ROWS));
     let level = |name: &str| server.metric(&format!("numapool_{name}"), &[]);
     let held = || {
@@ -94,7 +95,7 @@ fn a_mixed_load_gets_right_answers_and_leaves_nothing_behind() {
         println!("after:  {held:?} {memory:?}");
         let none_left = held.iter().zip(held_before).all(|(now, before)| *now <= before);
         // The slack is for the store's page cache and the pages that each thread keeps at hand.
-        let small = memory[0] <= memory_before[0] * 1.5 && memory[1] <= memory_before[1] + 96e6;
+        let small = memory[0] <= memory_before[0] * 1.5 && memory[1] <= memory_before[1] + 64e6;
         (none_left && small).then_some(())
     });
 }
