@@ -3,6 +3,7 @@
 .PHONY: test-loom test-valgrind bench-pool bench-numa bench-server
 export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin:$(CURDIR)/target/tools/usr/sbin
 .PHONY: test-deploy test-install soak fuzz deb
+.PHONY: test-numa test-clients
 .PHONY: run test test-rust test-full test-topologies lint packages-build packages-run packages-test packages-full
 
 # Builds the server and serves a demo table. ARGS adds flags.
@@ -10,13 +11,13 @@ run: packages-run
 	cargo run --release --locked -- serve --demo $(ARGS)
 
 # The suites that CI runs.
-test: test-rust test-loom
+test: test-rust test-loom test-numa
 
 test-rust: packages-test
 	cargo test --locked
 
 # Those, and the slow suites.
-test-full: packages-full test test-valgrind test-deploy test-install soak
+test-full: packages-full test test-valgrind test-deploy test-install soak test-clients
 
 # Checks the pool's queues, task states, sleep protocol and shutdown in every interleaving.
 test-loom: packages-build
@@ -40,6 +41,14 @@ bench-server: packages-test
 test-topologies: packages-build
 	$(if $(DIR),,$(error name the folder: make test-topologies DIR=path))
 	TOPOLOGIES_DIR="$(abspath $(DIR))" cargo test --locked --test topology -- --ignored --nocapture
+
+# Checks pins and pages on emulated machines with several nodes. LAYOUT=seed boots one of 72 CPUs.
+test-numa: packages-test
+	cargo test --locked --test numa -- --ignored --nocapture $(if $(LAYOUT),_$(LAYOUT),boot_)
+
+# Every real client, with those that need Node and a JDK.
+test-clients: packages-full
+	cargo test --locked --test clients -- --include-ignored
 
 test-deploy: packages-full
 	cargo test --locked --test deploy

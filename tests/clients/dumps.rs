@@ -1,0 +1,93 @@
+//! Default dumps restore unedited, and a dump of numapool is its backup.
+
+use std::fs::File;
+use std::thread;
+
+use mysql::prelude::Queryable;
+use mysql::{Row, Value};
+use tempfile::NamedTempFile;
+
+use crate::support::{Login, MariaDb, Server, run};
+use crate::{load_shop, pipe};
+
+fn dump(login: &Login, arguments: &[&str]) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    run(login.client("mariadb-dump").args(arguments).stdout(File::create(&file).unwrap()));
+    file
+}
+
+/// The bytes of every row of the shop.
+fn contents(login: &Login) -> Vec<Vec<Value>> {
+    let mut connection = login.connect();
+    connection.query_drop("USE shop; SET time_zone = '+00:00', foreign_key_checks = 0").unwrap();
+    let mut found = Vec::new();
+    for table in ["makers", "products", "stock", "`odd ``name`", "nothing"] {
+        found.extend(
+            connection.query_map(format!("SELECT * FROM {table} ORDER BY 1"), Row::unwrap).unwrap(),
+        );
+    }
+    assert_eq!(found.len(), 12);
+    found
+}
+
+#[test]
+fn dumps_go_from_mariadb_to_numapool_and_back() {
+    let (mariadb, server, restored) = (MariaDb::start(), Server::start(), Server::start());
+    load_shop(&mariadb);
+    let original = contents(&mariadb);
+    pipe(&server, None, dump(&mariadb, &["--databases", "shop"]));
+    assert_eq!(contents(&server), original);
+
+    let backup = dump(&server, &["--single-transaction", "shop"]);
+    mariadb.sql("DROP DATABASE shop");
+    for login in [&*mariadb, &*restored] {
+        login.sql("CREATE DATABASE shop");
+        pipe(login, Some("shop"), &backup);
+        assert_eq!(contents(login), original);
+        // Keys, collations and defaults came along too.
+        let add = |name| {
+            login.try_sql(&format!(
+                "SET foreign_key_checks = 0; INSERT INTO shop.makers (name) VALUES ('{name}')"
+            ))
+        };
+        add("new").unwrap();
+        assert_eq!(login.sql("SELECT id, country FROM shop.makers WHERE name = 'NEW'"), "4\tSE\n");
+        assert!(add("akesson").unwrap_err().contains("1062"));
+    }
+}
+
+/// The file is what MySQL 9.6's `mysqldump shop` wrote after `shop.sql`.
+#[test]
+fn a_mysqldump_file_restores_over_existing_tables() {
+    let mut server = Server::start();
+    load_shop(&server);
+    let original = contents(&server);
+    server.sql("DELETE FROM shop.stock");
+    pipe(&server, Some("shop"), "tests/clients/mysqldump.sql");
+    server.restart();
+    assert_eq!(contents(&server), original);
+    assert!(server.try_sql("DELETE FROM shop.makers").unwrap_err().contains("foreign_key_checks"));
+}
+
+#[test]
+fn a_backup_under_writes_is_of_one_moment() {
+    let (server, restored) = (Server::start(), Server::start());
+    server.sql("CREATE DATABASE app; CREATE TABLE app.a (n INT); CREATE TABLE app.b (n INT)");
+    let mut connection = server.connect();
+    let mut write = || {
+        connection
+            .query_drop("BEGIN; INSERT INTO app.a VALUES (1); INSERT INTO app.b VALUES (1); COMMIT")
+            .unwrap()
+    };
+    write();
+    let backup = thread::scope(|scope| {
+        let backup = scope.spawn(|| dump(&server, &["--single-transaction", "--databases", "app"]));
+        while !backup.is_finished() {
+            write();
+        }
+        backup.join().unwrap()
+    });
+    pipe(&restored, None, backup);
+    let [a, b] = ["a", "b"].map(|table| restored.sql(&format!("SELECT COUNT(*) FROM app.{table}")));
+    assert!(a == b && a != "0\n", "{a} {b}");
+}
