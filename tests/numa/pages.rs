@@ -95,20 +95,19 @@ fn any_node_has_its_own_queues_and_reads_its_own_copy_of_a_small_table() {
 #[ignore = "runs in the guest"]
 fn dual_full_node_spills_to_the_other() {
     kernel::require_guest();
-    let mut filler = Vec::new();
-    while filler
-        .last()
-        .is_none_or(|last: &NodeBuffer| !page_nodes(last).unwrap().contains(&Some(NodeId(1))))
-    {
-        let mut buffer = NodeBuffer::new(1 << 20, Some(NodeId(0))).unwrap();
+    // The kernel starts to spill before it has used its reserves, so press on with both page sizes.
+    let (mut filler, mut spilled) = (Vec::new(), 0);
+    while spilled < 64 {
+        let mut buffer = NodeBuffer::new((1 + filler.len() % 2) << 20, Some(NodeId(0))).unwrap();
         buffer.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+        spilled += usize::from(!page_nodes(&buffer).unwrap().contains(&Some(NodeId(0))));
         filler.push(buffer);
     }
     let store = Store::in_memory(&host_plan(), Options::default());
-    fill(&store, create(&store, items("large")), 150_000).unwrap();
+    fill(&store, create(&store, items("large")), 400_000).unwrap();
     assert_eq!(
         store.read().table("app", "large").unwrap().primary().rows(0..u64::MAX).count(),
-        150_000
+        400_000
     );
     let placement = store.placement();
     assert!(placement[1].resident.unwrap() > placement[1].intended * 5 / 4, "{placement:?}");
