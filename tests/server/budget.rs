@@ -98,7 +98,8 @@ fn a_prepared_point_select_is_one_read_and_one_write() {
     let (reads, writes, waits) =
         (count(&["recv", "read"]), count(&["send", "write"]), count(&["epoll_"]));
     let queries = QUERIES as usize - 1;
-    // The slack is for what the worker does by the clock, and for a rare read that finds nothing.
+    // The slack is for a rare read that finds nothing. Other calls go by the clock, and strace slows
+    // the queries, so they are only bounded well below one a query.
     let slack = queries / 20;
     let counts = format!("{reads} reads, {writes} writes, {waits} waits, {} in all", calls.len());
     assert!(
@@ -106,7 +107,7 @@ fn a_prepared_point_select_is_one_read_and_one_write() {
         "{counts}"
     );
     assert!(
-        waits <= 2 * queries + slack && calls.len() - reads - writes - waits <= slack,
+        waits <= 2 * queries + slack && calls.len() - reads - writes - waits <= queries / 2,
         "{counts}"
     );
 }

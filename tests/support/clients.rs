@@ -30,6 +30,8 @@ impl Login {
     /// The Rust driver's options.
     pub fn options(&self) -> OptsBuilder {
         let options = OptsBuilder::new().ip_or_hostname(Some("127.0.0.1")).tcp_port(self.port);
+        // A server that hangs then fails its test.
+        let options = options.read_timeout(Some(std::time::Duration::from_secs(300)));
         options.user(Some(&self.user)).pass(Some(&self.password)).prefer_socket(false)
     }
 
