@@ -23,7 +23,12 @@ pub fn paced(count: u32, interval: Duration, mut tick: impl FnMut() + Send) {
         unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1) };
         let began = Instant::now();
         for done in 1..=count {
-            thread::sleep((began + interval * done).saturating_duration_since(Instant::now()));
+            // After a wait for its CPU it catches up gently. A burst would be another workload.
+            thread::sleep(
+                (began + interval * done)
+                    .saturating_duration_since(Instant::now())
+                    .max(interval / 2),
+            );
             tick();
         }
     };

@@ -64,7 +64,7 @@ pub fn idle() {
     );
 }
 
-static DATA: LazyLock<Vec<u64>> = LazyLock::new(|| (0..1 << 14).collect());
+static DATA: LazyLock<Vec<u64>> = LazyLock::new(|| (0..1 << 15).collect());
 
 /// How many values make about a microsecond of [`work`] on this machine.
 static STEP: LazyLock<usize> = LazyLock::new(|| {
@@ -76,13 +76,10 @@ static STEP: LazyLock<usize> = LazyLock::new(|| {
     (1000.0 / ns) as usize
 });
 
+/// A filter and a sum, which keep the core full, so that nothing hides in their shadow.
 #[inline(never)]
 fn work(values: usize) {
-    black_box(
-        black_box(&DATA[..values])
-            .iter()
-            .fold(0u64, |hash, &value| (hash ^ value).wrapping_mul(31)),
-    );
+    black_box(black_box(&DATA[..values]).iter().filter(|&&value| value & 3 != 0).sum::<u64>());
 }
 
 #[derive(Default)]

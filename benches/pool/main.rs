@@ -34,7 +34,7 @@ fn compare(table: &mut Table, workload: &str, samplers: [Sampler; 4]) {
         return;
     }
     let is_far = || host::cache_line_round_trip() > FAR_NS;
-    let (mut rounds, began) = ([Vec::new(), Vec::new()], Instant::now());
+    let (mut rounds, began) = (Vec::new(), Instant::now());
     for round in (0..).take_while(|&round| round < ROUNDS || began.elapsed() < TIME) {
         let (far, mut samples) = (is_far(), [f64::NAN; 4]);
         for peer in (0..4).map(|turn| (turn + round) % 4) {
@@ -45,13 +45,21 @@ fn compare(table: &mut Table, workload: &str, samplers: [Sampler; 4]) {
                 samples[peer] = sample();
             }
         }
-        if is_far() == far {
-            rounds[usize::from(far)].push(samples);
-        }
+        let mode = match (far, is_far()) {
+            (false, false) => "near",
+            (true, true) => "far",
+            _ => "mixed",
+        };
+        rounds.push((mode, samples));
     }
-    for (mode, rounds) in
-        ["near", "far"].into_iter().zip(rounds).filter(|(_, rounds)| rounds.len() > 2)
-    {
+    let of_mode =
+        |mode| rounds.iter().filter(|round| round.0 == mode).map(|round| round.1).collect();
+    let mut groups: Vec<(_, Vec<_>)> = ["near", "far"].map(|mode| (mode, of_mode(mode))).into();
+    groups.retain(|(_, rounds)| rounds.len() >= ROUNDS);
+    if groups.is_empty() {
+        groups.push(("mixed", rounds.iter().map(|round| round.1).collect()));
+    }
+    for (mode, rounds) in groups {
         let medians: [f64; 4] =
             std::array::from_fn(|peer| median(rounds.iter().map(|round| round[peer])));
         let best_peer = medians[1..].iter().copied().fold(f64::NAN, f64::min);

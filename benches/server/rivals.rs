@@ -8,8 +8,8 @@ use numapool::topology::{CpuSet, pin};
 use crate::common::{Table, median};
 use crate::support::{Login, MariaDb, Server, run};
 
-const ROUNDS: usize = 5;
-pub const SAMPLE_TIME: Duration = Duration::from_secs(2);
+const ROUNDS: usize = 7;
+pub const SAMPLE_TIME: Duration = Duration::from_secs(1);
 
 pub struct Rivals {
     pub ours: Server,

@@ -50,8 +50,11 @@ pub(super) struct LevelSet(u8);
 impl LevelSet {
     #[inline]
     pub fn of(mut member: impl FnMut(Level) -> bool) -> Self {
-        let [top, middle, bottom] = Level::ALL.map(|level| u8::from(member(level)));
-        Self(top | middle << 1 | bottom << 2)
+        Self(
+            Level::ALL
+                .into_iter()
+                .fold(0, |bits, level| bits | u8::from(member(level)) << level as u8),
+        )
     }
 
     pub fn with(self, level: Level) -> Self {

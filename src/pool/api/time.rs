@@ -1,6 +1,7 @@
 //! Timers. They work in tasks and in [`Handle::block_on`](crate::Handle::block_on).
 //!
-//! A timer never fires early. A worker that sleeps in its epoll may fire one up to 1 ms late.
+//! A timer never fires early. So that timers share wake-ups, it may fire up to 1 ms late, or up to
+//! its own length if that is less. A worker that sleeps in its epoll may add another millisecond.
 //!
 //! ```
 //! use std::time::Duration;
@@ -19,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use super::handle::OUTSIDE;
 use crate::pool::clock::{self, Nanos, nanos};
-use crate::pool::driver::TimerKey;
+use crate::pool::driver::{TimerKey, coalesce};
 use crate::pool::runtime::context::{with_pool, with_worker};
 use crate::pool::runtime::seat::SeatRef;
 
@@ -46,9 +47,9 @@ pub struct Sleep {
 }
 
 impl Sleep {
-    fn set_timer(&self, waker: &Waker) -> Option<(SeatRef, TimerKey)> {
+    fn set_timer(due: Nanos, waker: &Waker) -> Option<(SeatRef, TimerKey)> {
         let set_on = |seat: &SeatRef, wake_worker: &dyn Fn()| {
-            Some((seat.clone(), seat.timers.insert(self.due, waker, wake_worker)?))
+            Some((seat.clone(), seat.timers.insert(due, waker, wake_worker)?))
         };
         // A worker's own timers are open for as long as it polls, and it is not asleep.
         let on_own =
@@ -62,9 +63,7 @@ impl Sleep {
     }
 
     fn clear_timer(&mut self) {
-        if let Some((seat, key)) = self.timer.take()
-            && seat.timers.next_due() <= self.due
-        {
+        if let Some((seat, key)) = self.timer.take() {
             seat.timers.remove(key);
         }
     }
@@ -74,7 +73,8 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        if clock::now() >= self.due {
+        let now = clock::now();
+        if now >= self.due {
             self.clear_timer();
             return Poll::Ready(());
         }
@@ -84,8 +84,10 @@ impl Future for Sleep {
             .is_some_and(|(seat, key)| seat.timers.will_wake(*key, context.waker()))
         {
             self.clear_timer();
-            self.timer =
-                Some(self.set_timer(context.waker()).expect("the timer's pool has shut down"));
+            self.timer = Some(
+                Self::set_timer(coalesce(self.due, now), context.waker())
+                    .expect("the timer's pool has shut down"),
+            );
         }
         Poll::Pending
     }

@@ -7,4 +7,4 @@ mod timers;
 pub(super) use reactor::{Eviction, Reactor};
 pub(crate) use source::Direction;
 pub(super) use source::{Readiness, Source};
-pub(super) use timers::{TimerKey, Timers};
+pub(super) use timers::{TimerKey, Timers, coalesce};

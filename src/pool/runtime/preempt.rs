@@ -5,13 +5,14 @@ use super::inline;
 use super::run::charge;
 use super::worker::{Slice, Worker};
 use crate::pool::class::Level;
-use crate::pool::clock::{self, MICROSECOND, Nanos};
+use crate::pool::clock::{self, Nanos};
 use crate::pool::policy::levels::{level_of, makes_way};
+use crate::pool::policy::pace::WINDOW;
 use crate::pool::task::{Header, Marks, with_current};
 
 /// A task that asks often has the clock read about this often, and at least once in so many calls.
-const CHECK_EVERY: Nanos = 10 * MICROSECOND;
-const MAX_STRIDE: u8 = 16;
+const CHECK_EVERY: Nanos = WINDOW / 2;
+const MAX_STRIDE: u8 = 32;
 /// A socket that is always ready lets its task run on for this many calls between checks.
 const SOCKET_CALLS: u8 = 8;
 
@@ -48,12 +49,12 @@ pub fn reset_run_time() {
 impl Worker<'_> {
     #[inline]
     fn should_yield(&self) -> bool {
-        let slice = self.current_slice();
-        if slice.calls_left > 0 && !self.short_work_waits() {
-            self.slice.set(Slice { calls_left: slice.calls_left - 1, ..slice });
+        let (poll, calls_left) = self.free_calls.get();
+        if poll == self.seat.counters.polls.get() && calls_left > 0 && !self.short_work_waits() {
+            self.free_calls.set((poll, calls_left - 1));
             return false;
         }
-        with_current(|task| task.is_some_and(|task| self.check_in(task, slice)))
+        with_current(|task| task.is_some_and(|task| self.check_in(task)))
     }
 
     #[inline]
@@ -63,8 +64,8 @@ impl Worker<'_> {
 
     /// Does in the midst of a poll what the worker does between polls.
     #[inline(never)]
-    fn check_in(&self, task: &Header, mut slice: Slice) -> bool {
-        let now = clock::now();
+    fn check_in(&self, task: &Header) -> bool {
+        let (now, mut slice) = (clock::now(), self.current_slice());
         let (polls, elapsed) = self.book_window(now);
         if slice.start == 0 {
             // The poll was not timed. Those before it in the window are taken to have been usual.
@@ -78,11 +79,16 @@ impl Worker<'_> {
             (CHECK_EVERY * Nanos::from(slice.stride)).checked_div(unpaid).unwrap_or(Nanos::MAX);
         let stride =
             (slice.stride * 2).min(MAX_STRIDE).min(fits.try_into().unwrap_or(u8::MAX)).max(1);
-        self.slice.set(Slice { stride, calls_left: stride - 1, ..slice });
+        self.slice.set(Slice { stride, ..slice });
+        self.free_calls.set((slice.poll, stride - 1));
 
         let (running, length) = (task.ticket.level.get(), now - slice.start);
         self.level.set(running);
         self.countdown.set(0);
+        // The next check would come too late for the sockets.
+        if now + CHECK_EVERY > self.next_io.get() {
+            self.next_io.set(now);
+        }
         self.look_around(now);
         !self.heed_summons() || self.make_way(running, length, now)
     }

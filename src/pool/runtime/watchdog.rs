@@ -15,9 +15,13 @@ use super::threads::unpin;
 use crate::pool::class::Level;
 use crate::pool::clock::{self, MILLISECOND, Nanos, nanos};
 use crate::pool::driver::Eviction;
+use crate::pool::policy::pace::WINDOW;
 use crate::topology::Tuning;
 
-const TICK: Nanos = MILLISECOND;
+/// Each tick takes a CPU from some worker for a moment, so they are as rare as rescue allows.
+const TICK: Nanos = 2 * MILLISECOND;
+/// A busy worker that has not looked up for this long is taken to be stuck.
+const RESCUE_AFTER: Nanos = 5 * WINDOW;
 /// Sockets leave a worker that has been stuck for this long. Until then the watchdog serves them.
 const EVICT_AFTER: Nanos = 10 * MILLISECOND;
 const CHECK_PINS_EVERY: Nanos = 1000 * MILLISECOND;
@@ -105,11 +109,9 @@ fn inspect(
         if seat.shunned.load(Relaxed) != (stuck_for >= EVICT_AFTER) {
             seat.shunned.store(stuck_for >= EVICT_AFTER, Relaxed);
         }
-        // Polls that were short when its window began have turned long.
-        if phase == Phase::Busy && now.saturating_sub(status.since()) > TICK / 2 {
+        if phase == Phase::Busy && now.saturating_sub(status.since()) > RESCUE_AFTER {
+            // It may only be that its polls have turned long, and its window with them.
             status.attention.store(true, Relaxed);
-        }
-        if stuck_for > 0 {
             rescue(shared, domain, seat, now);
         }
         if stuck_for >= nanos(tuning.stall_after)

@@ -36,6 +36,8 @@ pub struct Worker<'a> {
     /// Up to when the running task has been charged, or zero if its poll is not being timed.
     pub charged_until: Cell<Nanos>,
     pub slice: Cell<Slice>,
+    /// A poll, and the calls of `yield_if_needed` that it has left before the clock is read.
+    pub free_calls: Cell<(u64, u8)>,
     /// Places in the admission quotas that the node has yet to get back.
     pub unreleased: Cell<[usize; 3]>,
 
@@ -62,9 +64,8 @@ pub struct Slice {
     pub poll: u64,
     /// When the poll began, or zero if nobody has needed to know.
     pub start: Nanos,
-    /// Calls of `yield_if_needed` between two readings of the clock, and those left.
+    /// Calls of `yield_if_needed` between two readings of the clock.
     pub stride: u8,
-    pub calls_left: u8,
     pub socket_calls: u8,
 }
 
@@ -86,6 +87,7 @@ impl<'a> Worker<'a> {
             window_polls: Cell::new(seat.counters.polls.get()),
             charged_until: Cell::default(),
             slice: Cell::default(),
+            free_calls: Cell::default(),
             unreleased: Cell::default(),
             next_io: Cell::default(),
             sockets_busy: Cell::default(),
