@@ -88,9 +88,10 @@ struct Scans {
     steps: [CachePadded<AtomicU64>; 16],
 }
 
-/// Gives the p50 and p99 of 2 µs tasks at 20,000/s, in µs, and the scans' steps in each µs.
+/// Gives the p50 and p99 of 2 µs tasks at 20,000/s, in µs, the scans' steps in each µs, and the
+/// rate at which the tasks were really sent.
 /// A scan awaits `pause` after every `slice` steps.
-fn under_scans<F: Job>(pool: impl Spawner, slice: u64, pause: fn() -> F) -> [f64; 3] {
+fn under_scans<F: Job>(pool: impl Spawner, slice: u64, pause: fn() -> F) -> [f64; 4] {
     const POINTS: u32 = 10_000;
     let (scans, step, (report, reports)) = (Arc::new(Scans::default()), *STEP, mpsc::channel());
     for (index, scans) in std::iter::repeat_n(scans.clone(), scans.steps.len()).enumerate() {
@@ -112,10 +113,11 @@ fn under_scans<F: Job>(pool: impl Spawner, slice: u64, pause: fn() -> F) -> [f64
         );
     });
     let throughput = 1000.0 / each(began, (steps() - before) as usize);
+    let rate = 1e9 / each(began, POINTS as usize);
     scans.stop.store(true, Relaxed);
     drop(report);
     let latencies: Vec<f64> = reports.iter().collect();
-    [quantile(latencies.clone(), 0.5), quantile(latencies, 0.99), throughput]
+    [quantile(latencies.clone(), 0.5), quantile(latencies, 0.99), throughput, rate]
 }
 
 pub fn points_under_scans(ours: Numapool, tokio: Tokio) {
@@ -135,6 +137,7 @@ pub fn points_under_scans(ours: Numapool, tokio: Tokio) {
         "p99 / numapool's",
         "numapool's share of its scan rate",
     ];
+    println!("\nPoint tasks went out at {:.0} a second.", figure(0, 3));
     let mut table = Table::new("latency", &heads);
     for (pool, name) in names.into_iter().enumerate() {
         let figures = [figure(pool, 0), figure(pool, 1), figure(pool, 1) / figure(0, 1)]

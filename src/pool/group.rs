@@ -37,6 +37,12 @@ impl Group {
         Self::default()
     }
 
+    /// An account for work that is known to be bulky. It starts at level 1, so that short work
+    /// overtakes it from its first task, and sinks to level 2 as any other does.
+    pub fn bulk() -> Self {
+        Self(Arc::new(Account { level: AtomicU8::new(Level::Middle as u8), ..Account::default() }))
+    }
+
     /// The time for which the group's tasks have run. An unfinished task reports every 50 µs.
     pub fn run_time(&self) -> Duration {
         Duration::from_nanos(self.0.run_time.load(Relaxed))

@@ -147,9 +147,9 @@ impl Index {
         self.tree.get_many(keys, each);
     }
 
-    /// Starts to load the leaves where these keys are.
+    /// Starts to load the places of the first few of these keys.
     pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
-        keys.for_each(|key| self.tree.prefetch(key));
+        self.tree.prefetch(keys);
     }
 
     /// The entries in `span`, a leaf at a time.

@@ -178,3 +178,18 @@ fn a_task_that_yields_is_not_starved_by_a_backlog_from_outside() {
     let overtaken_by = wait(yielder).unwrap();
     assert!(overtaken_by < 300, "{overtaken_by}");
 }
+
+#[test]
+fn the_pieces_of_a_map_give_way_from_the_first() {
+    let (pool, started) = (pool(1), Count::default());
+    let (blocked, counter) = (block_workers(&pool, NODE, 1), started.clone());
+    let pieces =
+        std::iter::repeat_n(started, 10).map(|started| (NODE, async move { started.bump() }));
+    let mut results = pool.map_ordered(pieces).look_ahead(10);
+    assert!(numapool::block_on(futures_lite::future::poll_once(results.next())).is_none());
+    let point = pool.spawn_fn(move || counter.get());
+    // The blocked poll has used up level 0's share of this worker, and a new one owes nothing.
+    pool.resize(NODE, 2).unwrap();
+    assert_eq!(wait(point).unwrap(), 0);
+    drop(blocked);
+}

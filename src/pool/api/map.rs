@@ -16,7 +16,7 @@ impl Handle {
     /// Runs each piece on the node that it names, a few ahead of the consumer, and gives the
     /// results in the order of the pieces.
     ///
-    /// The pieces are [memory bound](crate::TaskBuilder::memory_bound) and share one [`Group`].
+    /// The pieces are [memory bound](crate::TaskBuilder::memory_bound) and share a [`Group::bulk`].
     /// Nothing starts before the first [`OrderedMap::next`]. Dropping the map aborts what runs.
     ///
     /// ```
@@ -47,7 +47,7 @@ impl Handle {
                 .iter()
                 .map(|domain| domain.workers())
                 .sum::<usize>(),
-            group: Group::new(),
+            group: Group::bulk(),
             priority: Priority::Normal,
         }
     }

@@ -233,6 +233,15 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// Starts to load what a search for `probe` reads next, and the items of its likely entry.
+    #[inline]
+    pub fn prefetch_around(&self, probe: &[u8]) {
+        let rest = probe.get(self.prefix().len()..).unwrap_or_default();
+        let at = guess(self.heads(), head(rest, 0));
+        prefetch(&self.bytes[at.saturating_sub(8) * 8..self.len.min(at + 8) * 8]);
+        self.prefetch_items(at);
+    }
+
     /// Starts to load all the arrays, if they are short. A lone lookup then waits for them once,
     /// and not in turn for the ends of the heads, the key's head and its row's items.
     #[inline]
@@ -262,14 +271,20 @@ impl<'a> Page<'a> {
     }
 }
 
-/// The first position that is not `before`. It starts where `wanted` would be among evenly spread
-/// heads and gallops from there, which reads fewer cache lines than halving does.
+/// Where `wanted` would be if the heads were evenly spread.
 #[inline]
-fn search(heads: &[u64], wanted: u64, before: impl Fn(usize) -> bool) -> usize {
+fn guess(heads: &[u64], wanted: u64) -> usize {
     let last = heads.len() - 1;
     // Halved, because signed integers convert faster.
     let distance = |head: u64| (head.saturating_sub(heads[0]) >> 1) as i64 as f32;
-    let guess = ((distance(wanted) / distance(heads[last]) * last as f32 + 0.5) as usize).min(last);
+    ((distance(wanted) / distance(heads[last]) * last as f32 + 0.5) as usize).min(last)
+}
+
+/// The first position that is not `before`. It starts at a [`guess`] and gallops from there, which
+/// reads fewer cache lines than halving does.
+#[inline]
+fn search(heads: &[u64], wanted: u64, before: impl Fn(usize) -> bool) -> usize {
+    let guess = guess(heads, wanted);
     let (mut low, mut high, mut step) = (0, heads.len(), 1);
     if before(guess) {
         low = guess + 1;

@@ -62,9 +62,26 @@ impl Tree {
         row_in(page, key)
     }
 
-    /// Starts to load the leaf that holds `key`.
-    pub fn prefetch(&self, key: &[u8]) {
-        self.descend(key, true).inspect(|(page, _)| page.prefetch_keys());
+    /// Starts to load the places of the first few `keys`.
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        self.approach(keys, &mut [None; OVERLAP]);
+    }
+
+    /// Fills `leaves` for the next keys, starts to load their places, and says how many they are.
+    #[inline]
+    fn approach<'a, 'k>(
+        &'a self,
+        keys: impl Iterator<Item = &'k [u8]>,
+        leaves: &mut [Option<(Page<'a>, &'k [u8])>; OVERLAP],
+    ) -> usize {
+        let mut count = 0;
+        for (leaf, key) in leaves.iter_mut().zip(keys) {
+            *leaf = self.descend(key, true).map(|(page, _)| (page, key));
+            leaf.inspect(|(page, _)| page.prefetch_keys());
+            count += 1;
+        }
+        leaves[..count].iter().flatten().for_each(|(page, key)| page.prefetch_around(key));
+        count
     }
 
     /// Looks up keys in groups, a step at a time, so that their cache misses overlap.
@@ -74,12 +91,8 @@ impl Tree {
         mut each: impl FnMut(Option<Row<'a>>),
     ) {
         loop {
-            let (mut leaves, mut count) = ([None; OVERLAP], 0);
-            for key in keys.by_ref().take(OVERLAP) {
-                leaves[count] = self.descend(key, true).map(|(page, _)| (page, key));
-                leaves[count].inspect(|(page, _)| page.prefetch_keys());
-                count += 1;
-            }
+            let mut leaves = [None; OVERLAP];
+            let count = self.approach(keys.by_ref(), &mut leaves);
             let rows = leaves.map(|leaf| {
                 leaf.and_then(|(page, key)| row_in(page, key))
                     .inspect(|row| row.page.prefetch_items(row.at))
