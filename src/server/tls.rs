@@ -1,5 +1,6 @@
 //! Loads the server's certificate, and decides whether clients must use it.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
@@ -29,18 +30,12 @@ impl TlsPolicy {
             ),
             _ => bail!("[server.tls] needs both `certificate` and `key`"),
         };
-        let chain = CertificateDer::pem_file_iter(certificate)
-            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-            .with_context(|| {
-                format!("cannot read the PEM certificate {}", certificate.display())
-            })?;
-        // The parser's own message could quote a line of the key.
-        let secret = PrivateKeyDer::from_pem_file(key).ok().with_context(|| {
-            format!(
-                "cannot read {} as an unencrypted PEM key; check its path and permissions",
-                key.display()
-            )
+        let chain = read_pem(certificate, "a PEM certificate", |pem| {
+            let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
+            chain.ok().filter(|chain| !chain.is_empty())
         })?;
+        let secret =
+            read_pem(key, "an unencrypted PEM key", |pem| PrivateKeyDer::from_pem_slice(pem).ok())?;
         #[allow(
             deprecated,
             reason = "ring has no post-quantum key exchange, but builds with cc alone"
@@ -55,4 +50,12 @@ impl TlsPolicy {
             })?;
         Ok(Self { acceptor: Some(Arc::new(server).into()), required })
     }
+}
+
+/// The parser's own message is left out, since it can quote a line, and either file may hold the key.
+fn read_pem<T>(path: &Path, what: &str, parse: fn(&[u8]) -> Option<T>) -> anyhow::Result<T> {
+    let name = path.display();
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    parse(text.as_bytes()).with_context(|| format!("{name} does not hold {what}"))
 }
