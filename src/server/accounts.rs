@@ -29,6 +29,9 @@ pub enum Access {
 pub(super) struct Account {
     pub(super) access: Access,
     pub(super) verifier: Verifier,
+    /// The generation of the settings since which it has existed with this access.
+    #[serde(skip)]
+    pub(super) since: u64,
 }
 
 /// The users of one data directory, root aside.
@@ -80,7 +83,7 @@ impl UserFile {
             !self.0.contains_key(name),
             "`{name}` exists; `numapool user password` changes its password"
         );
-        self.0.insert(name.to_owned(), Account { access, verifier: verifier(password)? });
+        self.0.insert(name.to_owned(), Account { access, verifier: verifier(password)?, since: 0 });
         Ok(())
     }
 

@@ -28,17 +28,14 @@ pub(super) async fn accept_all(mut listener: TcpListener, shared: Arc<Shared>, p
         };
         failing = false;
         let limit = shared.settings.load().max_connections;
-        match shared.registry.admit(shared.engine.next_connection_id(), &pool.plan(), limit) {
-            Some(ticket) => {
+        match shared.registry.admit(shared.engine.next_connection_id(), limit) {
+            Some((ticket, node)) => {
                 stats::count_accepted();
-                pool.spawn_on(
-                    ticket.node,
-                    connection::serve(stream, peer, ticket, Arc::clone(&shared)),
-                );
+                pool.spawn_on(node, connection::start(stream, peer, ticket, Arc::clone(&shared)));
             }
             None => {
                 stats::count_refused(Refusal::Limit);
-                connection::refuse(stream, limit).await;
+                connection::refuse(&stream, limit);
             }
         }
         crate::reset_run_time();

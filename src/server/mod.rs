@@ -3,6 +3,7 @@
 mod accounts;
 mod config;
 mod connection;
+mod control;
 mod gauges;
 mod listener;
 pub mod mysql;

@@ -1,13 +1,10 @@
 //! The open connections: which node each lives on, and how to stop them.
 
-use std::collections::{BTreeMap, HashMap};
-use std::future::poll_fn;
-use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::task::{Poll, Waker};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::control::Control;
 use crate::topology::{NodeId, Plan};
 
 #[derive(Default)]
@@ -19,24 +16,51 @@ pub(super) struct Registry {
 #[derive(Default)]
 struct Open {
     controls: HashMap<u32, Arc<Control>>,
-    per_node: BTreeMap<NodeId, usize>,
+    nodes: BTreeMap<NodeId, Residents>,
+}
+
+/// One node's connections.
+#[derive(Default)]
+struct Residents {
+    ids: BTreeSet<u32>,
+    workers: usize,
+}
+
+impl Residents {
+    /// Connections for each worker, were there `change` more.
+    fn load(&self, change: f64) -> f64 {
+        (self.ids.len() as f64 + change) / self.workers as f64
+    }
+}
+
+impl Open {
+    /// The node with the least load once it has taken one more connection, and that load.
+    fn emptiest(&self) -> Option<(NodeId, f64)> {
+        let loads = self.nodes.iter().map(|(node, residents)| (*node, residents.load(1.0)));
+        loads.min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// Moves a connection, unless that would leave its old node with less load than its new one.
+    /// The newest goes, so that those that last stay by their memory.
+    fn move_one(&mut self) -> Option<()> {
+        let (to, load) = self.emptiest()?;
+        let from = self.nodes.values_mut().max_by(|a, b| a.load(-1.0).total_cmp(&b.load(-1.0)));
+        let id = from.filter(|from| from.load(-1.0) >= load)?.ids.pop_last()?;
+        self.nodes.get_mut(&to)?.ids.insert(id);
+        self.controls[&id].ask_to_move();
+        Some(())
+    }
+
+    fn even_out(&mut self) {
+        while self.move_one().is_some() {}
+    }
 }
 
 /// One connection's place in the registry, given up on drop.
 pub(super) struct Ticket {
     registry: Arc<Registry>,
     pub(super) id: u32,
-    pub(super) node: NodeId,
     pub(super) control: Arc<Control>,
-}
-
-/// Tells one connection to end. Its own task only reads it, so queries share no written line.
-#[derive(Default)]
-#[repr(align(128))]
-pub(super) struct Control {
-    killed: AtomicBool,
-    draining: AtomicBool,
-    task: OnceLock<Waker>,
 }
 
 impl Registry {
@@ -44,21 +68,33 @@ impl Registry {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Shares the connections out by the workers of `plan`, whose nodes must be those of the last.
+    pub(super) fn follow(&self, plan: &Plan) {
+        let mut open = self.open();
+        for node in &plan.nodes {
+            open.nodes.entry(node.id).or_default().workers = node.workers.len();
+        }
+        open.even_out();
+    }
+
     /// Gives connection `id` the node with the fewest connections for each worker, unless `limit`
     /// are open already.
-    pub(super) fn admit(self: &Arc<Self>, id: u32, plan: &Plan, limit: usize) -> Option<Ticket> {
+    pub(super) fn admit(self: &Arc<Self>, id: u32, limit: usize) -> Option<(Ticket, NodeId)> {
         let mut open = self.open();
         if open.controls.len() >= limit || open.controls.contains_key(&id) {
             return None;
         }
-        let loads = plan.nodes.iter().map(|node| {
-            (node.id, open.per_node.get(&node.id).copied().unwrap_or(0), node.workers.len())
-        });
-        let (node, ..) = loads.min_by(|a, b| (a.1 * b.2).cmp(&(b.1 * a.2)))?;
-        *open.per_node.entry(node).or_default() += 1;
+        let (node, _) = open.emptiest()?;
+        open.nodes.get_mut(&node)?.ids.insert(id);
         let control = Arc::<Control>::default();
         open.controls.insert(id, Arc::clone(&control));
-        Some(Ticket { registry: Arc::clone(self), id, node, control })
+        Some((Ticket { registry: Arc::clone(self), id, control }, node))
+    }
+
+    /// The node that connection `id` belongs on.
+    pub(super) fn home_of(&self, id: u32) -> Option<NodeId> {
+        let open = self.open();
+        open.nodes.iter().find(|(_, residents)| residents.ids.contains(&id)).map(|(node, _)| *node)
     }
 
     pub(super) fn count(&self) -> usize {
@@ -66,14 +102,14 @@ impl Registry {
     }
 
     pub(super) fn count_on(&self, node: NodeId) -> usize {
-        self.open().per_node.get(&node).copied().unwrap_or(0)
+        self.open().nodes.get(&node).map_or(0, |residents| residents.ids.len())
     }
 
     /// Asks every connection to end after its statement, and blocks until all have or `limit`
     /// has passed. Returns how many are left.
     pub(super) fn drain(&self, limit: Duration) -> usize {
         let controls: Vec<_> = self.open().controls.values().cloned().collect();
-        controls.iter().for_each(|control| control.raise(&control.draining));
+        controls.iter().for_each(|control| control.drain());
         let waited =
             self.emptied.wait_timeout_while(self.open(), limit, |open| !open.controls.is_empty());
         waited.unwrap_or_else(PoisonError::into_inner).0.controls.len()
@@ -84,41 +120,13 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         let mut open = self.registry.open();
         open.controls.remove(&self.id);
-        open.per_node.entry(self.node).and_modify(|count| *count -= 1);
+        for residents in open.nodes.values_mut() {
+            residents.ids.remove(&self.id);
+        }
+        open.even_out();
         if open.controls.is_empty() {
             self.registry.emptied.notify_all();
         }
-    }
-}
-
-impl Control {
-    pub(super) fn kill(&self) {
-        self.raise(&self.killed);
-    }
-
-    pub(super) fn is_draining(&self) -> bool {
-        self.draining.load(Ordering::Relaxed)
-    }
-
-    fn raise(&self, flag: &AtomicBool) {
-        flag.store(true, Ordering::Relaxed);
-        // Pairs with the fence in `run`: either the task sees the flag, or this sees its waker.
-        std::sync::atomic::fence(Ordering::SeqCst);
-        if let Some(task) = self.task.get() {
-            task.wake_by_ref();
-        }
-    }
-
-    /// Runs the connection's whole `work` until it ends or is killed.
-    pub(super) async fn run(&self, mut work: Pin<&mut impl Future<Output = ()>>) {
-        let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        self.task.get_or_init(|| task);
-        std::sync::atomic::fence(Ordering::SeqCst);
-        poll_fn(|cx| match self.killed.load(Ordering::Relaxed) {
-            true => Poll::Ready(()),
-            false => work.as_mut().poll(cx),
-        })
-        .await;
     }
 }
 
@@ -128,18 +136,22 @@ mod tests {
     use crate::Topology;
 
     #[test]
-    fn connections_follow_the_workers_and_refill_the_node_that_lost_some() {
+    fn connections_follow_the_workers_as_both_come_and_go() {
         let file = "[[node]]\nid = 1\nworkers = 4".parse().unwrap();
         let plan = Plan::new(&Topology::synthetic(2, 2, 1), &file).unwrap();
         let registry = Arc::<Registry>::default();
+        registry.follow(&plan);
         let counts = || [0, 1].map(|node| registry.count_on(NodeId(node)));
-        let admit = |ids: std::ops::Range<u32>| ids.filter_map(|id| registry.admit(id, &plan, 30));
+        let admit = |ids: std::ops::Range<u32>| ids.filter_map(|id| registry.admit(id, 30));
 
         let mut tickets: Vec<_> = admit(0..40).collect();
         assert_eq!(counts(), [10, 20]);
-        tickets.retain(|ticket| ticket.node == NodeId(1));
+        tickets.truncate(15);
+        assert_eq!(counts(), [5, 10]);
         tickets.extend(admit(40..50));
         assert_eq!(counts(), [10, 20]);
+        registry.follow(&Plan::new(&Topology::synthetic(2, 2, 1), &Default::default()).unwrap());
+        assert_eq!(counts(), [15, 15]);
         drop(tickets);
         assert_eq!(registry.drain(Duration::ZERO), 0);
     }

@@ -85,6 +85,7 @@ impl Startup {
             trimmer: Trimmer::start(plan.process_cpus.clone())?,
             started: Instant::now(),
         });
+        shared.registry.follow(&plan);
         prepare(&shared.engine, &pool)?;
         shared.trimmer.request();
         let gauges = Arc::new(Gauges::new(Arc::clone(&shared), pool.handle().clone()));
@@ -117,8 +118,10 @@ impl Server {
         if std::mem::replace(&mut plan.tables, running.tables.clone()) != running.tables {
             need_restart.push("tables");
         }
-        let settings = Settings::new(&config, &self.root, plan.workers())?;
+        let mut settings = Settings::new(&config, &self.root, plan.workers())?;
+        settings.succeed(&self.shared.settings.load());
         self.pool.reconfigure(plan)?;
+        self.shared.registry.follow(&self.pool.plan());
         self.shared.settings.store(Arc::new(settings));
         self.shared.engine.set_limits(config.limits.for_sql());
         let memory_limit = memory_limit(&config);
@@ -148,4 +151,53 @@ fn memory_limit(config: &Config) -> u64 {
         .limits
         .total_memory
         .map_or_else(|| super::process::memory_available() / 4 * 3, |size| size.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use mysql::prelude::Queryable;
+
+    use super::*;
+    use crate::server::Overrides;
+
+    #[test]
+    fn open_connections_move_with_their_sessions_when_a_node_loses_its_own() {
+        let dir = tempfile::tempdir().unwrap();
+        let overrides = Overrides { data_dir: Some(dir.path().into()), ..Overrides::default() };
+        let config = Config::load(None, &overrides).unwrap();
+        let plan = Plan::new(&Topology::synthetic(2, 1, 1), &config.topology).unwrap();
+        let startup = Startup { config, plan, listener: TcpListener::bind("127.0.0.1:0").unwrap() };
+        let root = RootPassword::Given("password".into());
+        let server = startup.serve(root, |_, _| (), |_, _| Ok(())).unwrap();
+        let url = format!("mysql://root:password@{}?prefer_socket=false", server.address());
+        let connect = |_| {
+            let mut client = mysql::Conn::new(url.as_str()).unwrap();
+            let statement = client.prep("SELECT 7").unwrap();
+            (client, statement)
+        };
+        let mut clients: Vec<_> = (0..20).map(connect).collect();
+        let registry = &server.shared.registry;
+        let home = |client: &mysql::Conn| registry.home_of(client.connection_id());
+        let emptied = home(&clients[0].0);
+        drop(clients.extract_if(.., |(client, _)| home(client) == emptied).collect::<Vec<_>>());
+        assert_eq!(clients.len(), 10);
+
+        let end = Instant::now() + Duration::from_secs(60);
+        loop {
+            for (client, statement) in &mut clients {
+                assert_eq!(client.exec_first(&*statement, ()).unwrap(), Some(7));
+            }
+            let nodes = server.pool.stats().nodes;
+            let mut sockets: Vec<u64> =
+                nodes.iter().map(|node| node.sockets.iter().sum()).collect();
+            sockets.sort_unstable();
+            // One is the listener.
+            if sockets == [5, 6] {
+                break;
+            }
+            assert!(Instant::now() < end, "{sockets:?}");
+        }
+        server.drain();
+        assert!(clients.iter_mut().all(|(client, _)| client.ping().is_err()));
+    }
 }

@@ -16,7 +16,7 @@ const SPARE_FILES: usize = 64;
 const FILES_PER_WORKER: usize = 4;
 
 pub(super) struct Settings {
-    /// Differs between any two settings of one process.
+    /// Greater in later settings of one process.
     pub(super) generation: u64,
     pub(super) limits: Limits,
     /// The configured limit, or less where there are too few file descriptors for it.
@@ -34,7 +34,7 @@ impl Settings {
     ) -> anyhow::Result<Self> {
         let mut accounts = UserFile::load(&config.data_dir)?.0;
         let verifier = root.verifier(&config.data_dir)?;
-        accounts.insert(ROOT.to_owned(), Account { access: Access::ReadWrite, verifier });
+        accounts.insert(ROOT.to_owned(), Account { access: Access::ReadWrite, verifier, since: 0 });
 
         let files =
             rlimit::increase_nofile_limit(u64::MAX).context("cannot read the file limit")?;
@@ -54,5 +54,13 @@ impl Settings {
             tls: TlsPolicy::new(config)?,
             accounts,
         })
+    }
+
+    /// Tells the accounts that go on from `running` from those that only share a name with one.
+    pub(super) fn succeed(&mut self, running: &Self) {
+        for (name, account) in &mut self.accounts {
+            let same = running.accounts.get(name).filter(|old| old.access == account.access);
+            account.since = same.map_or(self.generation, |old| old.since);
+        }
     }
 }

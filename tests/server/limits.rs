@@ -140,6 +140,29 @@ fn an_idle_writer_is_rolled_back_and_an_idle_reader_is_left_alone() {
 }
 
 #[test]
+fn a_read_ends_at_execution_time() {
+    let server = Server::start();
+    let mut connection = table(&server, 20_000);
+    let scan = "SELECT COUNT(DISTINCT c) FROM t";
+    server.reload("server.limits.execution_time = '1us'");
+    assert_eq!(code(connection.query::<u32, _>(scan)), 3024);
+    server.reload("server.limits.execution_time = '1h'");
+    assert_eq!(rows(&mut connection, "SELECT @@max_execution_time"), ["3600000"]);
+    assert_eq!(rows(&mut connection, scan), ["20000"]);
+}
+
+#[test]
+fn a_second_writer_gives_up_at_lock_wait() {
+    let server = Server::with_config("server.limits.lock_wait = '50ms'");
+    let (mut first, mut second) = (table(&server, 1), server.connect());
+    first.query_drop("BEGIN; UPDATE t SET k = 7").unwrap();
+    // By default the first would be rolled back as idle sooner, and this would succeed.
+    assert_eq!(code(second.query_drop("UPDATE app.t SET k = 8")), 1205);
+    first.query_drop("COMMIT").unwrap();
+    assert_eq!(rows(&mut second, "SELECT k FROM app.t"), ["7"]);
+}
+
+#[test]
 fn a_client_that_never_reads_holds_no_worker_and_is_dropped() {
     let server = Server::with_config("placement.workers_per_node = 1");
     let mut connection = table(&server, 20_000);

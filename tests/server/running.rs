@@ -1,15 +1,18 @@
 //! Signals, health checks and logs.
 
 use std::fs;
+use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::net::UnixDatagram;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use mysql::prelude::Queryable;
 
 use crate::raw::{DEPRECATE_EOF, Raw};
-use crate::support::{Server, http_get, numapool, rows, wait_for};
+use crate::support::{Background, Server, http_get, numapool, rows, run, wait_for};
 use crate::table;
 
 fn workers(server: &Server) -> usize {
@@ -90,6 +93,30 @@ fn sigterm_lets_a_result_and_a_transaction_finish_and_exits_0() {
 }
 
 #[test]
+fn a_slow_load_is_alive_but_not_ready_and_shows_its_progress() {
+    let mut server = Server::start();
+    drop(table(&server, 10));
+    server.stop();
+    // With a pipe in place of its first file, the load lasts as long as the test likes.
+    let file = server.path("data/format");
+    let format = fs::read(&file).unwrap();
+    fs::remove_file(&file).unwrap();
+    run(Command::new("mkfifo").arg(&file));
+    let loading = Background::start(numapool(server.dir.path()).arg("serve"));
+    let port: u16 = wait_for("the endpoint", || {
+        loading.output().split_once("metrics=127.0.0.1:")?.1.split_once(' ')?.0.parse().ok()
+    });
+    let status = |path| http_get(port, path).unwrap().0;
+    let mut pipe = fs::File::options().write(true).open(file).unwrap();
+    thread::sleep(Duration::from_secs(1));
+    assert_eq!(["/healthz", "/readyz", "/metrics"].map(status), [200, 503, 200]);
+    pipe.write_all(&format).unwrap();
+    drop(pipe);
+    wait_for("readiness", || (status("/readyz") == 200).then_some(()));
+    wait_for("the progress", || loading.output().contains("% of the tables").then_some(()));
+}
+
+#[test]
 fn a_drain_ends_at_its_timeout() {
     let mut server = Server::with_config(
         "server.drain_timeout = '100ms'\nserver.limits.idle_transaction = '1h'",
@@ -121,7 +148,7 @@ fn systemd_is_told_of_readiness_reloads_and_the_stop() {
     let dir = Server::folder("");
     let socket = dir.path().join("notify");
     let systemd = UnixDatagram::bind(&socket).unwrap();
-    systemd.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    systemd.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
     let mut server =
         Server::launch(numapool(dir.path()).arg("serve").env("NOTIFY_SOCKET", socket), dir);
     server.reload("");
@@ -148,4 +175,12 @@ fn the_memory_of_a_peak_is_given_back() {
     assert!(resident() > before + 50e6);
     drop(client);
     wait_for("the memory to go", || (resident() < before + 30e6).then_some(()));
+}
+
+#[test]
+fn silent_http_clients_do_not_keep_a_health_check_out() {
+    let server = Server::start();
+    let connect = |_| TcpStream::connect(("127.0.0.1", server.metrics_port)).unwrap();
+    let _silent: Vec<_> = (0..100).map(connect).collect();
+    assert_eq!(http_get(server.metrics_port, "/readyz").unwrap().0, 200);
 }

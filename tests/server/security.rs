@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use mysql::Conn;
 use mysql::prelude::Queryable;
+use mysql::{ChangeUserOpts, Conn};
 
 use crate::raw::{self, Raw};
 use crate::support::{PASSWORD, Server, numapool, rows, run, try_run, wait_for};
@@ -83,12 +83,30 @@ fn users_are_added_limited_and_removed() {
     root.query_drop(&kill).unwrap();
     wait_for("the connection to end", || writer.ping().err());
 
+    let mut idle = server.as_user("reader", "pass word é").connect();
     user(&server, "remove reader", "").unwrap();
     server.reload("");
     assert_eq!(code(Conn::new(server.as_user("reader", "pass word é").options())), 1045);
     assert!(reader.query_drop("SELECT k FROM app.t").is_err(), "its open connections end too");
+    user(&server, "add reader", "a namesake's").unwrap();
+    server.reload("");
+    assert!(idle.ping().is_err(), "also those that were silent until the name was taken again");
     fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
     assert!(server.reload("").contains("chmod 600"));
+}
+
+#[test]
+fn a_change_of_user_takes_the_new_access_and_can_still_be_seen_and_killed() {
+    let server = Server::start();
+    let (mut root, mut changed) = (table(&server, 1), server.connect());
+    user(&server, "add reader", "secret").unwrap();
+    server.reload("");
+    let reader = ChangeUserOpts::new().with_user(Some("reader".into()));
+    changed.change_user(reader.with_pass(Some("secret".into()))).unwrap();
+    assert_eq!(code(changed.query_drop("DELETE FROM app.t")), 1142);
+    assert!(rows(&mut root, "SHOW PROCESSLIST").iter().any(|row| row.contains("reader")));
+    root.query_drop(format!("KILL {}", changed.connection_id())).unwrap();
+    wait_for("the connection to end", || changed.ping().err());
 }
 
 #[test]
@@ -100,6 +118,9 @@ fn tls_carries_large_results_and_can_be_required() {
     run(Command::new("openssl").current_dir(&dir).args(request.split_whitespace()));
     let server = Server::launch(numapool(dir.path()).arg("serve"), dir);
     drop(table(&server, 20_000));
+    // As an editor on Windows saves it.
+    let key = fs::read_to_string(server.path("key.pem")).unwrap();
+    fs::write(server.path("key.pem"), format!("\u{feff}{}", key.replace('\n', "\r\n"))).unwrap();
     server.reload(&format!("{tls}required = true"));
 
     let mut client = server.client("mariadb");
@@ -110,4 +131,8 @@ fn tls_carries_large_results_and_can_be_required() {
     ]);
     assert_eq!(run(client.args(["-Ne", "SELECT c FROM app.t"])).len(), 20_000 * 121);
     assert_eq!(code(Conn::new(server.options())), 3159);
+
+    fs::write(server.path("cert.pem"), key.replace('\n', " ") + "and more").unwrap();
+    let log = server.reload(tls);
+    assert!(log.ends_with("cert.pem does not hold a PEM certificate\n"), "{log}");
 }

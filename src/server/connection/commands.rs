@@ -1,7 +1,7 @@
 //! The life of a logged-in connection: read a command, run it, send the reply.
 
 use std::future::poll_fn;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,7 @@ use crate::server::config::Limits;
 use crate::server::mysql::columns::{self, Encoded};
 use crate::server::mysql::command::Command;
 use crate::server::mysql::frame::{Arrival, Inbox};
+use crate::server::mysql::handshake::Credentials;
 use crate::server::mysql::reply;
 use crate::server::mysql::rows::Format;
 use crate::server::settings::Settings;
@@ -38,8 +39,11 @@ pub(super) struct Connection<'a> {
     steps_since_wait: u32,
 }
 
-/// Whether the connection goes on after a command, or ends with this error.
-type Next = ControlFlow<SqlError>;
+/// What follows a command.
+enum Next<'p> {
+    Command,
+    Login(Credentials<'p>),
+}
 
 impl<'a> Connection<'a> {
     pub(super) fn new(visitor: Visitor<'a>, wire: Wire, session: Session, grant: Grant) -> Self {
@@ -62,8 +66,19 @@ impl<'a> Connection<'a> {
                 break error;
             }
             match self.respond(inbox.payload(place), settings).await {
-                Ok(Next::Continue(())) => {}
-                Ok(Next::Break(error)) => break error,
+                Ok(Next::Command) => {}
+                Ok(Next::Login(credentials)) => {
+                    self.statements.close_all();
+                    // First, or it would take the new session off the process list with it.
+                    drop(self.session);
+                    let deadline = Instant::now() + settings.limits.handshake_time.0;
+                    let login =
+                        self.visitor.open_session(&mut self.wire, credentials, settings, deadline);
+                    match Box::pin(login).await {
+                        Ok(opened) => (self.session, self.grant) = opened,
+                        Err(error) => return Box::pin(self.wire.close_with(&error)).await,
+                    }
+                }
                 Err(error) if error.is_client_gone() => break error,
                 Err(error) => self.wire.write_error(&error),
             }
@@ -105,14 +120,17 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// Reads once. With `may_drain`, a server that is stopping closes the connection instead.
-    async fn read(&mut self, inbox: &mut Inbox, may_drain: bool) -> Result<(), SqlError> {
+    /// Reads once. An `idle` connection may be moved meanwhile, or closed by a server that stops.
+    async fn read(&mut self, inbox: &mut Inbox, idle: bool) -> Result<(), SqlError> {
         let (space, control) = (inbox.space(), &self.visitor.ticket.control);
         let count = poll_fn(|cx| match self.wire.poll_read(cx, space) {
             Poll::Ready(read) => Poll::Ready(read.unwrap_or(0)),
-            Poll::Pending if may_drain && control.is_draining() => Poll::Ready(0),
+            Poll::Pending if idle && control.is_draining() => Poll::Ready(0),
             Poll::Pending => {
                 self.steps_since_wait = 0;
+                if idle {
+                    control.move_if_asked();
+                }
                 Poll::Pending
             }
         });
@@ -139,7 +157,11 @@ impl<'a> Connection<'a> {
     }
 
     /// Writes the reply to one command. An error is the reply, and the connection goes on.
-    async fn respond(&mut self, payload: &[u8], settings: &Settings) -> Result<Next, SqlError> {
+    async fn respond<'p>(
+        &mut self,
+        payload: &'p [u8],
+        settings: &Settings,
+    ) -> Result<Next<'p>, SqlError> {
         let (agreed, limits) = (self.wire.agreed, &settings.limits);
         match Command::parse(payload, agreed)? {
             Command::Execute(id, body) => self.execute(id, body, settings).await?,
@@ -173,22 +195,7 @@ impl<'a> Connection<'a> {
                 self.session.reset();
                 self.ok();
             }
-            Command::ChangeUser(credentials) => {
-                self.statements.close_all();
-                self.session.reset();
-                let deadline = Instant::now() + limits.handshake_time.0;
-                match Box::pin(self.visitor.open_session(
-                    &mut self.wire,
-                    credentials,
-                    settings,
-                    deadline,
-                ))
-                .await
-                {
-                    Ok(opened) => (self.session, self.grant) = opened,
-                    Err(error) => return Ok(Next::Break(error)),
-                }
-            }
+            Command::ChangeUser(credentials) => return Ok(Next::Login(credentials)),
             Command::Quit => {
                 self.wire.flush(limits.write_wait.0).await?;
                 return Err(SqlError::client_gone());
@@ -197,7 +204,7 @@ impl<'a> Connection<'a> {
                 return Err(SqlError::new(1047, "08S01", format!("Unknown command {code:#04x}")));
             }
         }
-        Ok(Next::Continue(()))
+        Ok(Next::Command)
     }
 
     async fn execute(&mut self, id: u32, body: &[u8], settings: &Settings) -> Result<(), SqlError> {

@@ -31,7 +31,6 @@ pub(super) struct Visitor<'a> {
 /// The account that a session was opened for.
 pub(super) struct Grant {
     user: String,
-    access: Access,
     /// The generation of the settings that it was last found in.
     generation: u64,
 }
@@ -40,11 +39,9 @@ impl Grant {
     /// Fails once a reload has removed the account or changed what it may do.
     #[inline]
     pub(super) fn check(&mut self, settings: &Settings) -> Result<(), SqlError> {
-        if std::mem::replace(&mut self.generation, settings.generation) == settings.generation
-            || settings
-                .accounts
-                .get(&self.user)
-                .is_some_and(|account| account.access == self.access)
+        let last_found = std::mem::replace(&mut self.generation, settings.generation);
+        if last_found == settings.generation
+            || settings.accounts.get(&self.user).is_some_and(|account| account.since <= last_found)
         {
             return Ok(());
         }
@@ -151,14 +148,7 @@ impl<'a> Visitor<'a> {
             session.use_database(database)?;
         }
         reply::ok(&mut wire.out, session.status());
-        Ok((
-            session,
-            Grant {
-                user: user.to_owned(),
-                access: account.access,
-                generation: settings.generation,
-            },
-        ))
+        Ok((session, Grant { user: user.to_owned(), generation: settings.generation }))
     }
 }
 

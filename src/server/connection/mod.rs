@@ -1,4 +1,4 @@
-//! One MySQL client, from its greeting to its last command, as one task.
+//! One MySQL client, from its greeting to its last command.
 
 mod commands;
 mod login;
@@ -7,7 +7,7 @@ mod statements;
 mod wire;
 
 use std::net::SocketAddr;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,44 +16,71 @@ use socket2::{SockRef, TcpKeepalive};
 use self::commands::Connection;
 use self::login::Visitor;
 use self::wire::Wire;
+use super::control::{Control, Stop};
+use super::mysql::frame::Outbox;
 use super::mysql::reply;
 use super::registry::Ticket;
 use super::shared::Shared;
 use super::stats::{self, Refusal};
+use crate::Handle;
 use crate::net::TcpStream;
 use crate::sql::SqlError;
 
 /// After this much silence the kernel starts to check that the client's host is still there.
 const KEEPALIVE: Duration = Duration::from_secs(300);
 
-pub(super) async fn serve(
+/// A connection apart from its task, so that a task on another node can take it over.
+struct Guest<F> {
+    work: Pin<Box<F>>,
+    id: u32,
+    control: Arc<Control>,
+    shared: Arc<Shared>,
+}
+
+impl<F: Future<Output = ()> + Send + 'static> Guest<F> {
+    async fn run(mut self) {
+        match self.control.run(self.work.as_mut()).await {
+            Stop::Moving => self.move_home(),
+            Stop::Ended => self.shared.trimmer.request(),
+        }
+    }
+
+    /// The socket follows the task that reads it.
+    fn move_home(self) {
+        if let Some(node) = self.shared.registry.home_of(self.id) {
+            Handle::current().spawn_on(node, self.run());
+        }
+    }
+}
+
+pub(super) async fn start(
     stream: TcpStream,
     peer: SocketAddr,
     ticket: Ticket,
     shared: Arc<Shared>,
 ) {
+    let (id, control) = (ticket.id, Arc::clone(&ticket.control));
+    let work = Box::pin(serve(stream, peer, ticket, Arc::clone(&shared)));
+    Guest { work, id, control, shared }.run().await;
+}
+
+async fn serve(stream: TcpStream, peer: SocketAddr, ticket: Ticket, shared: Arc<Shared>) {
     // These fail only on a socket that is already dead, which the first write finds out.
     stream.set_nodelay(true).ok();
     SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE)).ok();
-    let work = pin!(async {
-        let visitor = Visitor::new(&shared, &ticket, peer);
-        // Boxed, so that a connection does not carry the memory of a TLS handshake for life.
-        match Box::pin(visitor.log_in(Wire::new(stream))).await {
-            Some((wire, session, grant)) => {
-                Connection::new(visitor, wire, session, grant).run().await
-            }
-            None => stats::count_refused(Refusal::Login),
-        }
-    });
-    ticket.control.run(work).await;
-    shared.trimmer.request();
+    let visitor = Visitor::new(&shared, &ticket, peer);
+    // Boxed, so that a connection does not carry the memory of a TLS handshake for life.
+    match Box::pin(visitor.log_in(Wire::new(stream))).await {
+        Some((wire, session, grant)) => Connection::new(visitor, wire, session, grant).run().await,
+        None => stats::count_refused(Refusal::Login),
+    }
 }
 
 /// Tells a client that the server is full. A new socket has room for it, so this does not wait.
-pub(super) async fn refuse(stream: TcpStream, limit: usize) {
-    let mut wire = Wire::new(stream);
+pub(super) fn refuse(stream: &TcpStream, limit: usize) {
+    let mut out = Outbox::default();
     let error = SqlError::new(1040, "08004", format!("Too many connections: the limit is {limit}"));
     stats::count_error(error.code());
-    reply::refusal(&mut wire.out, &error);
-    wire.flush(Duration::ZERO).await.ok();
+    reply::refusal(&mut out, &error);
+    SockRef::from(stream).send(out.pending()).ok();
 }

@@ -3,17 +3,19 @@
 
 mod recorder;
 
+use std::collections::VecDeque;
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 pub(crate) use recorder::{TIME_BOUNDS, bound_nanos};
 
 use self::recorder::Exposition;
 
+/// One more ends the oldest, so that silent clients cannot keep a health check out.
 const MAX_CLIENTS: usize = 32;
 const MAX_REQUEST: usize = 16 << 10;
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -26,7 +28,6 @@ pub(crate) struct Endpoint {
     exposition: Exposition,
     ready: AtomicBool,
     source: OnceLock<Box<dyn Fn() + Send + Sync>>,
-    clients: AtomicUsize,
 }
 
 impl Endpoint {
@@ -38,7 +39,6 @@ impl Endpoint {
             exposition: Exposition::install()?,
             ready: AtomicBool::new(false),
             source: OnceLock::new(),
-            clients: AtomicUsize::new(0),
         });
         let serving = Arc::clone(&endpoint);
         thread::Builder::new().name("http".into()).spawn(move || serving.accept_all(&listener))?;
@@ -60,25 +60,31 @@ impl Endpoint {
 
     fn accept_all(&self, listener: &TcpListener) {
         thread::scope(|scope| {
+            let mut clients = VecDeque::<(Weak<TcpStream>, ScopedJoinHandle<'_, ()>)>::new();
             for stream in listener.incoming() {
                 let Ok(stream) = stream else {
                     thread::sleep(RETRY_AFTER);
                     continue;
                 };
-                let answer = move || {
-                    self.answer(stream).ok();
-                    self.clients.fetch_sub(1, Ordering::Relaxed);
-                };
-                let has_room = self.clients.fetch_add(1, Ordering::Relaxed) < MAX_CLIENTS;
-                if !has_room || thread::Builder::new().spawn_scoped(scope, answer).is_err() {
-                    self.clients.fetch_sub(1, Ordering::Relaxed);
+                clients.retain(|(_, thread)| !thread.is_finished());
+                if clients.len() == MAX_CLIENTS
+                    && let Some((oldest, thread)) = clients.pop_front()
+                {
+                    oldest.upgrade().map(|stream| stream.shutdown(Shutdown::Both));
+                    thread.join().ok();
+                }
+                let stream = Arc::new(stream);
+                let handle = Arc::downgrade(&stream);
+                let answer = move || drop(self.answer(&stream));
+                if let Ok(thread) = thread::Builder::new().spawn_scoped(scope, answer) {
+                    clients.push_back((handle, thread));
                 }
             }
         });
     }
 
-    fn answer(&self, mut stream: TcpStream) -> io::Result<()> {
-        let (method, target) = read_request(&mut stream)?.unwrap_or_default();
+    fn answer(&self, mut stream: &TcpStream) -> io::Result<()> {
+        let (method, target) = read_request(stream)?.unwrap_or_default();
         let (status, body) = match (method.as_str(), target.split('?').next().unwrap_or_default()) {
             ("", _) => ("400 Bad Request", "not an HTTP request\n".into()),
             ("GET" | "HEAD", "/metrics") => ("200 OK", self.scrape()),
@@ -113,7 +119,7 @@ impl Endpoint {
 }
 
 /// The method and the target, or `None` for bytes that are no request.
-fn read_request(stream: &mut TcpStream) -> io::Result<Option<(String, String)>> {
+fn read_request(mut stream: &TcpStream) -> io::Result<Option<(String, String)>> {
     let (mut bytes, mut filled) = (vec![0; MAX_REQUEST], 0);
     let deadline = Instant::now() + PATIENCE;
     loop {
