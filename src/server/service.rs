@@ -15,7 +15,7 @@ use super::settings::Settings;
 use super::shared::Shared;
 use super::stats::Stats;
 use super::tls::TlsPolicy;
-use super::trim::Trimmer;
+use super::trim::{self, Trimmer};
 use crate::net::TcpListener;
 use crate::sql::Engine;
 use crate::store::{self, Store};
@@ -72,6 +72,7 @@ impl Startup {
                 "the kernel shows no NUMA nodes; running as one node, without placement"
             );
         }
+        trim::keep_heap_returnable();
         let pool = Pool::builder().plan(plan.clone()).build()?;
         let memory_limit = memory_limit(&config);
         let options =

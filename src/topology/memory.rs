@@ -191,3 +191,12 @@ pub(super) fn policy_nodes() -> Option<BTreeSet<NodeId>> {
     (result == 0 && mode & MODE_BITS == libc::MPOL_BIND)
         .then(|| mask::from_words(&nodes).map(NodeId).collect())
 }
+
+/// Asks for no more huge pages in any mapping that the process has now.
+#[cfg(feature = "server")]
+pub(crate) fn refuse_huge_pages_so_far() {
+    let everything = usize::MAX / 2 + 1;
+    // SAFETY: the advice changes no contents. Linux applies it to the mapped parts of the range,
+    // and reports the gaps as an error.
+    unsafe { libc::madvise(std::ptr::null_mut(), everything, libc::MADV_NOHUGEPAGE) };
+}

@@ -178,6 +178,23 @@ fn the_memory_of_a_peak_is_given_back() {
 }
 
 #[test]
+fn tables_ask_for_huge_pages_and_the_heap_does_not() {
+    let server = Server::start();
+    drop(table(&server, 30_000));
+    let file = |name| fs::read_to_string(format!("/proc/{}/{name}", server.process.pid())).unwrap();
+    let (mut size, mut advised) = (0.0, 0.0);
+    for line in file("smaps").lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["Size:", kib, _] => size = kib.parse::<f64>().unwrap() * 1024.0,
+            ["VmFlags:", ref flags @ ..] if flags.contains(&"hg") => advised += size,
+            _ => {}
+        }
+    }
+    // The allocator reserves a gibibyte at a time.
+    assert!((server.metric("numapool_table_bytes", &[])..1e9).contains(&advised), "{advised}");
+}
+
+#[test]
 fn silent_http_clients_do_not_keep_a_health_check_out() {
     let server = Server::start();
     let connect = |_| TcpStream::connect(("127.0.0.1", server.metrics_port)).unwrap();

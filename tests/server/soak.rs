@@ -11,7 +11,8 @@ use crate::support::{Server, rows, wait_for};
 use crate::{table, text_of};
 
 const ROWS: u32 = 30_000;
-const CONFIG: &str = "server.limits.write_wait = '2s'\nplacement.workers_per_node = ";
+const CONFIG: &str =
+    "server.limits = { write_wait = '2s', queue_wait = '1h' }\nplacement.workers_per_node = ";
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -72,8 +73,7 @@ fn mix(server: &Server, idle: u64, time: Duration) {
 fn a_mixed_load_gets_right_answers_and_leaves_nothing_behind() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     let (idle, time) = (setting("SOAK_IDLE", 200), Duration::from_secs(setting("SOAK_SECONDS", 4)));
-    // The allocator then keeps no freed page, so resident memory shows a leak and not a cache.
-    let server = Server::under(&["env", "MIMALLOC_PURGE_DELAY=0"], &format!("{CONFIG}4"));
+    let server = Server::with_config(&format!("{CONFIG}4"));
     drop(table(&server, ROWS));
     let level = |name: &str| server.metric(&format!("numapool_{name}"), &[]);
     let held = || {
