@@ -148,7 +148,7 @@ mod tests {
         assert_eq!(counts(), [10, 20]);
         tickets.truncate(15);
         assert_eq!(counts(), [5, 10]);
-        tickets.extend(admit(40..50));
+        tickets.extend(admit(40..60));
         assert_eq!(counts(), [10, 20]);
         registry.follow(&Plan::new(&Topology::synthetic(2, 2, 1), &Default::default()).unwrap());
         assert_eq!(counts(), [15, 15]);

@@ -55,7 +55,7 @@ impl TlsPolicy {
 /// The parser's own message is left out, since it can quote a line, and either file may hold the key.
 fn read_pem<T>(path: &Path, what: &str, parse: fn(&[u8]) -> Option<T>) -> anyhow::Result<T> {
     let name = path.display();
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {what} from {name}"))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     parse(text.as_bytes()).with_context(|| format!("{name} does not hold {what}"))
 }

@@ -70,7 +70,7 @@ fn a_bad_config_is_refused_before_any_data_is_made() {
         ("[server.tls]\nkey = 'key.pem'", "needs both"),
         (
             "[server.tls]\nkey = 'key.pem'\ncertificate = 'none.pem'",
-            "cannot read the PEM certificate none.pem",
+            "cannot read a PEM certificate from none.pem",
         ),
     ] {
         let dir = Server::folder(config);
