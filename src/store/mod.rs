@@ -4,6 +4,7 @@
 //! sharing all that it does not change, and readers see it once it is on disk.
 
 mod arena;
+mod auto_increment;
 mod commit;
 mod disk;
 mod error;

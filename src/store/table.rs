@@ -1,6 +1,7 @@
 //! One version of a table: its definition, rows and indexes.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +22,15 @@ pub struct Table {
     id: TableId,
     pub(super) def: Arc<TableDef>,
     pub(super) indexes: Vec<Index>,
-    pub(super) auto_increment: u64,
+    pub(super) next_ids: Arc<NextIds>,
+}
+
+/// Shared by all versions of a table, so that a rollback gives no id out again. The writer's lock
+/// orders the changes to them.
+pub(super) struct NextIds {
+    pub auto_increment: AtomicU64,
+    /// For a table without a primary key. Each writer first raises it past the last row.
+    pub hidden: AtomicI64,
 }
 
 impl Table {
@@ -40,7 +49,8 @@ impl Table {
         }
         let primary = IndexDef { name: "PRIMARY".into(), parts, unique: true };
         let indexes = vec![Index::new(&primary, None, &columns.into(), memory, id.0 as usize)];
-        Self { id, def, indexes, auto_increment: auto_increment.max(1) }
+        let next_ids = NextIds { auto_increment: auto_increment.max(1).into(), hidden: 0.into() };
+        Self { id, def, indexes, next_ids: next_ids.into() }
     }
 
     /// Its id.
@@ -68,7 +78,7 @@ impl Table {
 
     /// The next value of its AUTO_INCREMENT column.
     pub fn auto_increment(&self) -> u64 {
-        self.auto_increment
+        self.next_ids.auto_increment.load(Relaxed)
     }
 
     /// The primary index, then one for each of the definition's.
@@ -154,6 +164,21 @@ impl Table {
             self.indexes.push(index);
         }
         self.place()
+    }
+
+    /// Puts the indexes in MySQL's order, which decides the row that a duplicate is found in.
+    pub(super) fn order_indexes(&mut self) {
+        let def = Arc::make_mut(&mut self.def);
+        let mut both: Vec<_> = def.indexes.drain(..).zip(self.indexes.drain(1..)).collect();
+        both.sort_by_key(|(index, _)| {
+            let nullable = index.parts.iter().any(|part| def.columns[part.column].nullable);
+            let partial = index.parts.iter().any(|part| part.prefix.is_some());
+            (!index.unique, index.unique && nullable, index.unique && partial)
+        });
+        for (definition, index) in both {
+            def.indexes.push(definition);
+            self.indexes.push(index);
+        }
     }
 
     /// Copies the table to every node or deals it out, as its name and size now call for.

@@ -14,6 +14,9 @@ use super::table::{Table, TableId};
 use super::versions::Reader;
 use super::writer::TableWriter;
 
+/// The most of its own changes that a transaction repeats on an earlier snapshot for one read.
+const MAX_REPLAY_BYTES: u64 = 1 << 20;
+
 /// Holds the writer's lock. Dropping it rolls back. A method that fails changes nothing.
 pub struct Transaction {
     pipeline: Arc<Pipeline>,
@@ -21,6 +24,8 @@ pub struct Transaction {
     snapshot: Arc<Snapshot>,
     logs: Vec<(TableId, Log)>,
     log_bytes: u64,
+    /// Tables of the earlier snapshot, each with the changes in so many of `logs`.
+    replayed: BTreeMap<TableId, (Arc<Table>, usize)>,
     _lock: MutexGuardArc<()>,
 }
 
@@ -35,7 +40,15 @@ pub struct Savepoint {
 impl Transaction {
     pub(super) fn new(pipeline: Arc<Pipeline>, lock: MutexGuardArc<()>) -> Self {
         let base = pipeline.head();
-        Self { pipeline, snapshot: base.clone(), base, logs: Vec::new(), log_bytes: 0, _lock: lock }
+        Self {
+            pipeline,
+            snapshot: base.clone(),
+            base,
+            logs: Vec::new(),
+            log_bytes: 0,
+            replayed: BTreeMap::new(),
+            _lock: lock,
+        }
     }
 
     /// The latest commit, with this transaction's changes.
@@ -46,6 +59,53 @@ impl Transaction {
     /// Holds [`snapshot`](Self::snapshot) as it is now.
     pub fn read(&self) -> Reader {
         self.snapshot.clone().into()
+    }
+
+    /// Holds a snapshot in which table `id` is as in `earlier`, but for the rows that this
+    /// transaction wrote. `earlier` must be the same at each call.
+    pub fn read_over(&mut self, earlier: &Snapshot, id: TableId) -> Result<Reader> {
+        let position = self.position(id)?;
+        let latest = &self.snapshot.tables[position];
+        let lost = |why: &str| {
+            let name = &latest.def.name;
+            let message = format!(
+                "The transaction's snapshot cannot show '{name}', since {why}; try restarting transaction"
+            );
+            Error::new(ErrorKind::SnapshotExpired, message)
+        };
+        let version =
+            |snapshot: &Snapshot| Some(snapshot.tables[snapshot.position(id).ok()?].clone());
+        let old = version(earlier)
+            .filter(|old| Arc::ptr_eq(&old.def, &latest.def))
+            .ok_or_else(|| lost("its definition is newer"))?;
+        if version(&self.base).is_some_and(|base| Arc::ptr_eq(&base, &old)) {
+            return Ok(self.read());
+        }
+        let (table, done) = self.replayed.entry(id).or_insert((old, 0));
+        let logs = self.logs[*done..].iter().filter(|(of, _)| *of == id).map(|(_, log)| log);
+        match logs.clone().map(|log| log.bytes).sum() {
+            0 => {}
+            1..=MAX_REPLAY_BYTES => {
+                let mut writer = TableWriter::new(table.clone(), self.log_bytes);
+                for log in logs {
+                    writer.replay(log).map_err(|error| match error.kind() {
+                        ErrorKind::Duplicate => lost("two of its rows would share a unique key"),
+                        _ => error,
+                    })?;
+                }
+                *table = writer.finish()?.1.into();
+            }
+            _ => return Err(lost("others changed it before this transaction's large write")),
+        }
+        *done = self.logs.len();
+        let mut snapshot = Snapshot::clone(&self.snapshot);
+        snapshot.tables[position] = table.clone();
+        Ok(Arc::new(snapshot).into())
+    }
+
+    /// The state that it began in.
+    pub fn start(&self) -> Savepoint {
+        Savepoint { snapshot: self.base.clone(), logs: 0, log_bytes: 0 }
     }
 
     /// Marks the present state.
@@ -61,6 +121,7 @@ impl Transaction {
     pub fn rollback_to(&mut self, savepoint: &Savepoint) {
         assert!(savepoint.logs <= self.logs.len(), "the savepoint was itself rolled back");
         self.logs.truncate(savepoint.logs);
+        self.replayed.retain(|_, (_, done)| *done <= savepoint.logs);
         (self.snapshot, self.log_bytes) = (savepoint.snapshot.clone(), savepoint.log_bytes);
     }
 
@@ -116,6 +177,7 @@ impl Transaction {
             change(&mut def, &mut table)?;
             table.def = def.validated()?.into();
             table.build_indexes()?;
+            table.order_indexes();
             snapshot.add_table(table)
         })
     }
@@ -149,6 +211,7 @@ impl Transaction {
             snapshot.next_table_id += 1;
             let mut table = Table::new(id, def.into(), auto_increment, &memory);
             table.build_indexes()?;
+            table.order_indexes();
             snapshot.add_table(table).map(|()| id)
         })
     }

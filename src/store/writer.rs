@@ -2,9 +2,11 @@
 
 use std::mem::take;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::auto_increment::Reservation;
 use super::error::{Error, ErrorKind, Result};
-use super::log::Log;
+use super::log::{Log, read_piece};
 use super::model::{Cell, OwnedValue, Value};
 use super::pending::Pending;
 use super::table::Table;
@@ -21,7 +23,7 @@ pub struct TableWriter {
     log: Log,
     /// Bytes that the transaction's earlier statements hold.
     held: u64,
-    next_hidden_id: i64,
+    reservation: Reservation,
     keep_zero: bool,
     zero_dates: bool,
     /// The index whose key, in `keys`, was the last duplicate.
@@ -49,10 +51,9 @@ impl TableWriter {
             .primary_key
             .is_empty()
             .then(|| base.primary().rows(0..base.rows()).next_back());
-        let next_hidden_id = match last.flatten().map(|row| row.cell(base.def.columns.len())) {
-            Some(Cell::Fixed(id)) => id + 1,
-            _ => 0,
-        };
+        if let Some(Cell::Fixed(id)) = last.flatten().map(|row| row.cell(base.def.columns.len())) {
+            base.next_ids.hidden.fetch_max(id + 1, Relaxed);
+        }
         Self {
             table: Table::clone(&base),
             pending: base.indexes.iter().map(|_| Pending::default()).collect(),
@@ -60,7 +61,7 @@ impl TableWriter {
             base,
             log: Log::default(),
             held,
-            next_hidden_id,
+            reservation: Reservation::default(),
             keep_zero: false,
             zero_dates: false,
             conflict: None,
@@ -81,6 +82,11 @@ impl TableWriter {
         self.zero_dates = allow;
     }
 
+    /// Reserves AUTO_INCREMENT values as MySQL does for a statement of `rows` rows, or of 1 and more.
+    pub fn expect_rows(&mut self, rows: u64) {
+        self.reservation.expected_rows = Some(rows);
+    }
+
     /// Adds a row of one value for each column. Returns the AUTO_INCREMENT value, if it made one.
     pub fn insert(&mut self, row: &[Value<'_>]) -> Result<Option<u64>> {
         self.check_count(row.len() == self.table.def.columns.len())?;
@@ -92,17 +98,26 @@ impl TableWriter {
                     || !self.keep_zero
                         && column.cell(value, false, &mut self.scratch)? == Cell::Fixed(0))
             {
-                generated = Some(self.table.auto_increment);
-                column
-                    .cell(Value::UInt(self.table.auto_increment), false, &mut self.scratch)?
-                    .write(&mut record);
+                // A row that fails on a later column takes no value.
+                generated = Some((column, record.len()));
             } else {
                 column.cell(value, self.zero_dates, &mut self.scratch)?.write(&mut record);
             }
         }
+        let generated = match generated {
+            Some((column, offset)) => {
+                let (id, end) =
+                    (self.reservation.next(&self.table.next_ids.auto_increment), record.len());
+                column.cell(Value::UInt(id), false, &mut self.scratch)?.write(&mut record);
+                let len = record.len() - end;
+                record[offset..].rotate_right(len);
+                Some(id)
+            }
+            None => None,
+        };
+        self.reservation.count_row();
         if self.table.def.primary_key.is_empty() {
-            Cell::Fixed(self.next_hidden_id).write(&mut record);
-            self.next_hidden_id += 1;
+            Cell::Fixed(self.table.next_ids.hidden.fetch_add(1, Relaxed)).write(&mut record);
         }
         let outcome = self.replace(None, Some(&record));
         self.record = record;
@@ -111,11 +126,7 @@ impl TableWriter {
 
     /// After a duplicate error, the row that was in the way.
     pub fn conflict(&mut self) -> Option<Vec<OwnedValue>> {
-        let number = self.conflict?;
-        let entry = self.find(number, &self.keys[number].clone())?;
-        let (cells, mut key) = (self.table.cells(&entry), Vec::new());
-        self.table.primary().write_key(|column| cells[column], &mut key);
-        let record = self.find(0, &key)?;
+        let record = self.conflicting_record()?;
         let columns = self.table.primary().columns().iter();
         Some(
             columns
@@ -123,6 +134,53 @@ impl TableWriter {
                 .map(|(column, cell)| column.ty.value(cell).into())
                 .collect(),
         )
+    }
+
+    /// After an insert's duplicate error, removes the row in its way, so that it can be tried again.
+    /// As in MySQL, an identical row that the table's last unique key found stays, which gives false.
+    pub fn make_way(&mut self) -> Result<bool> {
+        let old = self.conflicting_record().expect("a duplicate has a row in its way");
+        if self.conflict == self.table.indexes.iter().rposition(|index| index.is_unique()) {
+            let columns = self.table.def.columns.len();
+            if self.table.cells(&old)[..columns] == self.table.cells(&self.record)[..columns] {
+                return Ok(false);
+            }
+            self.reservation.is_retry = true;
+        }
+        self.replace(Some(&old), None).map(|()| true)
+    }
+
+    /// After an insert's duplicate error, the row's value in `column`.
+    pub fn refused_value(&self, column: usize) -> Value<'_> {
+        self.table.def.columns[column].ty.value(self.table.cells(&self.record)[column])
+    }
+
+    fn conflicting_record(&mut self) -> Option<Vec<u8>> {
+        let number = self.conflict?;
+        let entry = self.find(number, &self.keys[number].clone())?;
+        self.record_for(&self.table.cells(&entry))
+    }
+
+    /// The record of the row that has the primary key among `cells`.
+    fn record_for(&mut self, cells: &[Cell<'_>]) -> Option<Vec<u8>> {
+        let mut key = Vec::new();
+        self.table.primary().write_key(|column| cells[column], &mut key);
+        self.find(0, &key)
+    }
+
+    /// Makes the changes that were made to another version of the table.
+    pub(super) fn replay(&mut self, log: &Log) -> Result<()> {
+        let mut outcome = Ok(());
+        for piece in &log.pieces {
+            read_piece(piece, self.table.def.width(), |cells, new| {
+                if outcome.is_ok() {
+                    let old = self.record_for(cells);
+                    outcome = self.replace(old.as_deref(), new);
+                }
+            })
+            .expect("the store wrote this log");
+        }
+        outcome
     }
 
     /// Removes the row with the primary key of `old`, which has a value for the hidden id too.
@@ -190,7 +248,7 @@ impl TableWriter {
     /// Takes one record out of every index and puts another in, unless that makes a duplicate.
     fn replace(&mut self, old: Option<&[u8]>, new: Option<&[u8]>) -> Result<()> {
         self.broken.clone().map_or(Ok(()), Err)?;
-        let Self { table, pending, keys, log, scratch: old_key, entry, .. } = self;
+        let Self { table, pending, keys, log, scratch: old_key, entry, reservation, .. } = self;
         let (old_cells, new_cells) =
             (old.map(|record| table.cells(record)), new.map(|record| table.cells(record)));
         let write_old_key = |number: usize, key: &mut Vec<u8>| {
@@ -241,7 +299,7 @@ impl TableWriter {
                 Some(Value::UInt(id)) => id,
                 _ => continue,
             };
-            table.auto_increment = table.auto_increment.max(id.saturating_add(1));
+            reservation.pass(id, &table.next_ids.auto_increment);
         }
         if worth_applying(table, pending) { self.apply() } else { Ok(()) }
     }

@@ -1,4 +1,5 @@
-//! Scripts whose answers were recorded from a real MySQL 8.4. They cover what MariaDB answers differently.
+//! Scripts whose answers were recorded from a real MySQL: `keys` from 9.6, and the others from 8.4.
+//! They cover what MariaDB answers differently.
 //!
 //! Each line of a script is a statement, and the indented lines after it are its answer. To add one, write the
 //! statement and run `MYSQL_PORT=3306 cargo test --test sql -- --ignored record`.
@@ -11,7 +12,7 @@ use mysql::Conn;
 use crate::support::Server;
 use crate::wire::{self, Answer};
 
-const SCRIPTS: [&str; 3] = ["reads", "writes", "schemas"];
+const SCRIPTS: [&str; 4] = ["keys", "reads", "writes", "schemas"];
 
 fn path(script: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/sql/answers", &format!("{script}.txt")].iter().collect()

@@ -63,3 +63,14 @@ fn files_load_as_in_mysql_or_fail_whole() {
     client.send("LOAD DATA LOCAL INFILE 'f' REPLACE INTO TABLE t", &mut sink).unwrap();
     assert_eq!(client.run("SELECT name FROM t WHERE id = 1"), "new");
 }
+
+#[test]
+fn a_load_takes_ids_as_mysql_does() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    client.run("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, v INT)");
+    let mut sink = Probe { file: b"1\n2\n3\n4\n5\n", chunk: 4, ..Probe::default() };
+    client.send("LOAD DATA LOCAL INFILE 'f' INTO TABLE t (v)", &mut sink).unwrap();
+    assert_eq!(client.run("SELECT LAST_INSERT_ID()"), "1");
+    assert_eq!(client.run("INSERT INTO t (v) VALUES (6); SELECT LAST_INSERT_ID()"), "8");
+}

@@ -30,6 +30,76 @@ fn a_transaction_reads_one_snapshot_and_its_own_writes() {
 }
 
 #[test]
+fn own_writes_are_read_over_the_snapshot() {
+    const ROWS: &str = "SELECT id, k FROM t ORDER BY id";
+    let database = Database::new();
+    let (mut a, mut b) = (database.with_rows(4), database.login("root"));
+    a.run(&format!("SET autocommit = 0; {COUNT}"));
+    b.run("UPDATE t SET k = k + 10; DELETE FROM t WHERE id = 3; INSERT INTO t (id, k) VALUES (4, 4), (5, 5)");
+    b.run("CREATE TABLE unrelated (id INT)");
+    assert_eq!(a.run("SELECT k FROM t WHERE id = 0 FOR UPDATE"), "10");
+    assert_eq!(a.run(&format!("SAVEPOINT s; {ROWS}")), "0|0 1|1 2|2 3|3");
+    a.run("UPDATE t SET k = k + 1 WHERE id IN (1, 3, 4)");
+    assert_eq!(a.run(ROWS), "0|0 1|12 2|2 3|3 4|5");
+    a.run("DELETE FROM t WHERE id IN (0, 5)");
+    assert_eq!(a.run("SELECT id FROM t WHERE k < 10 ORDER BY k"), "2 3 4");
+    a.run("ROLLBACK TO s; UPDATE t SET k = k + 1 WHERE id = 2");
+    assert_eq!(a.run(ROWS), "0|0 1|1 2|13 3|3");
+    assert_eq!(a.run(&format!("COMMIT; {ROWS}")), "0|10 1|11 2|13 4|4 5|5");
+
+    a.run("CREATE TABLE keyless (n INT); INSERT INTO keyless VALUES (1); COMMIT; SELECT * FROM keyless");
+    b.run("DELETE FROM keyless");
+    assert_eq!(a.run("INSERT INTO keyless VALUES (2); SELECT n FROM keyless ORDER BY n"), "1 2");
+
+    a.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; COMMIT");
+    a.run("START TRANSACTION WITH CONSISTENT SNAPSHOT");
+    b.run("DELETE FROM t");
+    assert_eq!(a.run(&format!("DELETE FROM keyless; {COUNT}")), "0");
+}
+
+#[test]
+fn a_snapshot_that_cannot_be_shown_rolls_the_transaction_back() {
+    let database = Database::new();
+    let (mut a, mut b) = (database.with_rows(12_000), database.login("root"));
+    a.run("CREATE TABLE u (id INT PRIMARY KEY, code INT UNIQUE); INSERT INTO u VALUES (1, 1)");
+    for (other, own, read) in [
+        ("DELETE FROM u", "INSERT INTO u VALUES (2, 1)", "SELECT * FROM u"),
+        ("TRUNCATE u", "DELETE FROM t WHERE id = 1", "SELECT * FROM u"),
+        ("DELETE FROM t WHERE id = 0", "UPDATE t SET n = 9", COUNT),
+    ] {
+        a.run(&format!("BEGIN; {COUNT}"));
+        b.run(other);
+        a.run(own);
+        assert_eq!(a.error(read).code(), 1213, "{other}");
+        assert!(!a.session.holds_writer() && !a.session.status().in_transaction);
+    }
+    assert_eq!(a.run("SELECT COUNT(*), MAX(n) FROM t"), "11999|6");
+}
+
+#[test]
+fn a_snapshot_expires_only_under_memory_pressure() {
+    const SUM: &str = "SELECT SUM(k) FROM t WHERE id < 10";
+    let database = Database::new();
+    let store = database.engine.store();
+    let mut writer = database.with_rows(5000);
+    let [mut idle, mut writing] = ["reader", "root"].map(|user| database.login(user));
+    idle.run(&format!("SET autocommit = 0; {SUM}"));
+    writing.run(&format!("BEGIN; {SUM}"));
+    writer.run("UPDATE t SET k = k + 1");
+    assert_eq!(idle.run(SUM), "45");
+
+    store.set_memory_limit(Some(store.memory_used() - 1));
+    writing.run("UPDATE t SET k = k + 100 WHERE id = 0");
+    for client in [&mut idle, &mut writing] {
+        assert_eq!(client.error(SUM).code(), 1213);
+        assert_eq!(client.run(SUM), "55");
+    }
+    store.set_memory_limit(Some(1));
+    assert_eq!(writer.error("UPDATE t SET k = k + 1").code(), 1041);
+    assert_eq!(writer.run(SUM), "55");
+}
+
+#[test]
 fn one_writer_at_a_time_while_readers_never_wait() {
     let database = Database::with_limits(Limits {
         lock_wait_timeout: Duration::from_millis(30),
@@ -39,6 +109,7 @@ fn one_writer_at_a_time_while_readers_never_wait() {
     for (hold, release) in [
         ("BEGIN; DELETE FROM t", "ROLLBACK"),
         ("BEGIN; SELECT * FROM t FOR UPDATE", "COMMIT"),
+        ("BEGIN; SAVEPOINT s; SELECT * FROM t FOR UPDATE; ROLLBACK TO s", "COMMIT"),
         ("LOCK TABLES t READ", "UNLOCK TABLES"),
     ] {
         a.run(hold);
@@ -49,7 +120,7 @@ fn one_writer_at_a_time_while_readers_never_wait() {
     }
     a.run("LOCK TABLES t WRITE; SET autocommit = 0; DELETE FROM t");
     drop(a);
-    assert_eq!(b.run("DELETE FROM t WHERE id > 0; SELECT n FROM t"), "3");
+    assert_eq!(b.run("DELETE FROM t WHERE id > 0; SELECT n FROM t"), "4");
 }
 
 #[test]

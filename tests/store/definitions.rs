@@ -57,7 +57,7 @@ fn a_unique_index_is_refused_over_equal_values_but_not_over_nulls() {
     let snapshot = store.read();
     let indexes = snapshot.table_by_id(id).unwrap().indexes().iter();
     let found: Vec<_> = indexes.map(|index| (index.name(), index.len(), index.covers(2))).collect();
-    assert_eq!(found, [("PRIMARY", 4, true), ("c", 4, false), ("c_2", 4, true)]);
+    assert_eq!(found, [("PRIMARY", 4, true), ("c_2", 4, true), ("c", 4, false)]);
 }
 
 #[test]

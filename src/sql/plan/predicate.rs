@@ -6,7 +6,7 @@ use super::bind::{Binder, operand_columns};
 use super::expr::{Cast, Comparison, Expr, Mode};
 use super::types::{self, Class, Typed};
 use crate::sql::error::{Result, SqlError, refuse};
-use crate::store::Value;
+use crate::store::{ColumnType, Value};
 
 /// The widest row value. An ordering test of rows nests once for each column.
 const MAX_ROW_COLUMNS: usize = 32;
@@ -73,10 +73,7 @@ impl Binder<'_> {
     fn is_null(&mut self, operand: &ast::Expr) -> Result<Expr> {
         let operand = self.bind(operand)?;
         // In WHERE, MySQL takes a zero date in such a column for NULL.
-        let is_date = matches!(
-            operand.ty,
-            crate::store::ColumnType::Date | crate::store::ColumnType::DateTime { .. }
-        );
+        let is_date = matches!(operand.ty, ColumnType::Date | ColumnType::DateTime { .. });
         if is_date
             && !operand.nullable
             && matches!(operand.expr, Expr::Column(_))
@@ -154,7 +151,17 @@ impl Binder<'_> {
     fn in_list(&mut self, operand: &ast::Expr, items: &[ast::Expr]) -> Result<Expr> {
         let tests = items
             .iter()
-            .map(|item| self.compare(Comparison::Equal, operand, item))
+            .map(|item| {
+                if items.len() == 1 || matches!(operand, ast::Expr::Tuple(_)) {
+                    return self.compare(Comparison::Equal, operand, item);
+                }
+                let (mut operand, item) = (self.bind(operand)?, self.bind(item)?);
+                // In a list, unlike beside `=`, the number 5 does not stand for the year 2005.
+                if operand.ty == ColumnType::Year && item.class().is_number() {
+                    operand.ty = types::integer(true);
+                }
+                simple(Comparison::Equal, operand, item)
+            })
             .collect::<Result<Vec<_>>>()?;
         let Some(Expr::Compare(_, mode, first)) = tests.first() else { return Ok(any(tests)) };
         let constant = |test: &Expr| match test {

@@ -8,6 +8,7 @@ use super::query::{Action, SortKey, Source};
 use super::types::{Class, Origin, Typed};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::sink::ResultColumn;
+use crate::sql::text::cursor::CATALOG;
 use crate::sql::text::parser::{Tokens, check_alias};
 use crate::store::{Collation, ColumnType, Snapshot, Value};
 
@@ -209,12 +210,20 @@ impl Binder<'_> {
             _ => return Err(SqlError::unsupported("this form of select item")),
         };
         let value = self.bind(expr)?;
-        let mut bare = expr;
-        while let ast::Expr::Nested(inner) = bare {
-            bare = inner;
-        }
-        let name = match (alias, bare, &value.expr) {
+        let name = match (alias, bare(expr), &value.expr) {
             (Some(alias), ..) => alias,
+            // The catalogue's tables are views in MySQL, whose columns keep their own case.
+            (.., Expr::Column(column))
+                if let Some(def) = &self.table
+                    && def.database == CATALOG
+                    && matches!(
+                        bare(expr),
+                        ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)
+                    ) =>
+            {
+                def.columns[*column].name.clone()
+            }
+            (_, ast::Expr::Value(literal), _) if literal.value == ast::Value::Null => "NULL".into(),
             (_, ast::Expr::Identifier(name), _) => name.value.clone(),
             (_, ast::Expr::CompoundIdentifier(path), _) => path[path.len() - 1].value.clone(),
             (_, ast::Expr::Value(_), Expr::Literal(literal))
@@ -222,7 +231,7 @@ impl Binder<'_> {
             {
                 literal.as_value().to_string().trim_start().chars().take(255).collect()
             }
-            (_, ast::Expr::Value(_), _) => text().trim_matches(['(', ')', ' ']).to_owned(),
+            (_, ast::Expr::Value(_), _) => text().trim_matches(['(', ')', ' ', '+']).to_owned(),
             _ => text(),
         };
         self.items.push(Item { name, value });
@@ -306,9 +315,10 @@ impl Binder<'_> {
     /// A key of `GROUP BY` or `ORDER BY`, where a bare integer is a position in the select list.
     fn position_or_expression(&mut self, key: &ast::Expr) -> Result<Typed> {
         let bound = self.bind(key)?;
-        match (key, &bound.expr) {
-            (ast::Expr::Value(_), Expr::Literal(literal))
-                if let Value::Int(position) = literal.as_value() =>
+        match (bare(key), &bound.expr) {
+            (ast::Expr::Value(written), Expr::Literal(literal))
+                if !matches!(written.value, ast::Value::Boolean(_))
+                    && let Value::Int(position) = literal.as_value() =>
             {
                 let index =
                     usize::try_from(position - 1).ok().filter(|&index| index < self.items.len());
@@ -338,7 +348,7 @@ impl Binder<'_> {
                 return Err(SqlError::unsupported("NULLS FIRST and NULLS LAST"));
             };
             refuse(&[(matches!(sort, Some(ast::OrderBySort::Using(_))), "ORDER BY ... USING")])?;
-            let key = match expr {
+            let key = match bare(expr) {
                 ast::Expr::Identifier(name)
                     if let Some(index) = self.item_named(&name.value)? =>
                 {
@@ -407,6 +417,16 @@ impl Binder<'_> {
             )),
         }
     }
+}
+
+/// Without parentheses and plus signs, which MySQL's parser drops: `ORDER BY (1)` is a position.
+fn bare(mut expr: &ast::Expr) -> &ast::Expr {
+    while let ast::Expr::Nested(inner)
+    | ast::Expr::UnaryOp { op: ast::UnaryOperator::Plus, expr: inner } = expr
+    {
+        expr = inner;
+    }
+    expr
 }
 
 /// An ENUM column sorts by position, though it compares by label.

@@ -149,7 +149,7 @@ impl Apply<'_> {
             Action::Update(assignments) => assign(
                 self.def,
                 assignments,
-                self.row.clone(),
+                &mut self.row,
                 &self.params,
                 self.now,
                 &mut self.writer,

@@ -6,7 +6,7 @@ use crate::sql::text::cursor::{Cursor, TableName};
 use crate::sql::text::lexer::Kind;
 use crate::sql::text::literal::quote_name;
 use crate::store::{
-    Collation, Column, ColumnDefault, ColumnType, ForeignKey, IndexDef, KeyPart, TableDef,
+    Collation, Column, ColumnDefault, ColumnType, ForeignKey, IndexDef, KeyPart, TableDef, Value,
 };
 
 const NOW: &[&str] = &["CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP"];
@@ -363,7 +363,11 @@ fn default(cursor: &mut Cursor<'_>, column: &Column) -> Result<ColumnDefault> {
         (!cursor.token.kind.is_literal(), "expressions as defaults"),
         (cursor.token.kind == Kind::Hex && class.is_number(), "a hexadecimal default for a number"),
     ])?;
-    cursor.literal()?.as_value().write_text(&mut text);
+    match cursor.literal()?.as_value() {
+        // As text, 0 would be the year 2000, and could keep a minus sign.
+        Value::Int(0) => text = if column.ty == ColumnType::Year { "0000" } else { "0" }.into(),
+        value => value.write_text(&mut text),
+    }
     Ok(ColumnDefault::Literal(text))
 }
 

@@ -39,8 +39,17 @@ pub fn default(column: &Column) -> Option<String> {
 /// The `Key` of `DESCRIBE`.
 pub fn key(def: &TableDef, column: usize) -> &'static str {
     let mut led = def.indexes.iter().filter(|index| index.parts[0].column == column);
+    // Without a primary key, a unique key on whole NOT NULL columns stands in for one.
+    let is_sound = |part: &KeyPart| part.prefix.is_none() && !def.columns[part.column].nullable;
+    let primary = def
+        .indexes
+        .iter()
+        .find(|index| {
+            def.primary_key.is_empty() && index.unique && index.parts.iter().all(is_sound)
+        })
+        .map_or(&def.primary_key, |index| &index.parts);
     match led.clone().any(|index| index.unique && index.parts.len() == 1) {
-        _ if def.primary_key.iter().any(|part| part.column == column) => "PRI",
+        _ if primary.iter().any(|part| part.column == column) => "PRI",
         true => "UNI",
         false if led.next().is_some() => "MUL",
         false => "",

@@ -205,9 +205,14 @@ impl Session {
     #[inline]
     fn open_snapshot(&mut self) -> Result<(Reader, bool)> {
         let was_open = self.transaction.pinned.is_some();
-        let pin = self.in_transaction()
-            && !self.transaction.options.read_committed.unwrap_or(self.variables.read_committed);
+        let pin = self.keeps_snapshot();
         Ok((self.transaction.read(self.engine.store(), pin)?, was_open))
+    }
+
+    #[inline]
+    fn keeps_snapshot(&self) -> bool {
+        self.in_transaction()
+            && !self.transaction.options.read_committed.unwrap_or(self.variables.read_committed)
     }
 
     /// A statement that could not be planned does not fix the transaction's snapshot.
@@ -233,11 +238,7 @@ impl Session {
         self.warnings.clear();
         match (&query.source, &query.action) {
             (Source::Table { id, .. }, Action::Read) => {
-                if let Some(earlier) = self
-                    .transaction
-                    .earlier_snapshot(*id)
-                    .filter(|earlier| earlier.schema_version() == query.schema_version)
-                {
+                if let Some(earlier) = self.transaction.read_with_writes(*id)? {
                     reader = earlier;
                 }
             }
@@ -275,7 +276,8 @@ impl Session {
             self.unlock_tables();
             self.transaction.explicit = true;
             self.transaction.options.read_only = read_only.or(self.transaction.options.read_only);
-            self.transaction.pinned = snapshot.then(|| self.engine.store().pin());
+            self.transaction.pinned =
+                (snapshot && self.keeps_snapshot()).then(|| self.engine.store().pin());
         }
         sink.done(Outcome::default(), self.status());
         None

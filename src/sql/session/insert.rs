@@ -117,6 +117,7 @@ impl Session {
         let targets: Vec<_> = rows.targets.iter().copied().map(Some).collect();
         let mut inserter =
             Inserter::new(def.clone(), self.table_writer(write, table)?, &targets, rows.now)?;
+        inserter.writer.expect_rows(rows.count as u64);
         inserter.ignore = head.ignore;
         inserter.on_duplicate = if head.replace {
             OnDuplicate::Replace
@@ -140,7 +141,9 @@ impl Session {
                 + counts.deleted
                 + 2 * counts.updated
                 + if self.found_rows { counts.unchanged } else { 0 },
-            last_insert_id: counts.first_generated_id.unwrap_or(counts.last_given_id),
+            last_insert_id: counts
+                .first_generated_id
+                .unwrap_or(if counts.inserted + counts.updated > 0 { counts.last_id } else { 0 }),
             info: match counts.records {
                 1 => String::new(),
                 records => format!(

@@ -38,8 +38,8 @@ pub struct Counts {
     pub unchanged: u64,
     pub skipped: u64,
     pub first_generated_id: Option<u64>,
-    /// The `AUTO_INCREMENT` value of the last row written that brought its own.
-    pub last_given_id: u64,
+    /// The `AUTO_INCREMENT` value of the last row, written or not. Kept until one is generated.
+    pub last_id: u64,
 }
 
 impl Inserter {
@@ -95,27 +95,30 @@ impl Inserter {
                     counts.inserted += 1;
                     counts.first_generated_id = counts.first_generated_id.or(generated);
                     if let (None, Some(column)) = (counts.first_generated_id, id_column) {
-                        counts.last_given_id = id_of(row[column]);
+                        counts.last_id = id_of(row[column]);
                     }
                     return Ok(());
                 }
                 Err(error) if error.kind() == ErrorKind::Duplicate => error,
                 Err(error) => return Err(at_row(error)),
             };
-            match (&*on_duplicate, writer.conflict()) {
-                (OnDuplicate::Replace, Some(old)) => {
-                    writer.delete(&old.iter().map(OwnedValue::as_value).collect::<Vec<_>>())?;
-                    counts.deleted += 1;
+            counts.last_id = id_column.map_or(0, |column| id_of(writer.refused_value(column)));
+            match &*on_duplicate {
+                OnDuplicate::Replace if writer.make_way()? => counts.deleted += 1,
+                OnDuplicate::Replace => {
+                    counts.inserted += 1;
+                    return Ok(());
                 }
-                (OnDuplicate::Update(assignments, params), Some(mut both)) => {
-                    let id = id_column.map_or(0, |column| id_of(both[column].as_value()));
+                OnDuplicate::Update(assignments, params)
+                    if let Some(mut both) = writer.conflict() =>
+                {
                     for (column, &value) in def.columns.iter().zip(&row) {
                         both.push(convert(column, value).map_err(at_row)?);
                     }
-                    match assign(def, assignments, both, params, *now, writer) {
-                        Ok(true) => {
-                            (counts.updated, counts.last_given_id) = (counts.updated + 1, id)
-                        }
+                    let assigned = assign(def, assignments, &mut both, params, *now, writer);
+                    counts.last_id = id_column.map_or(0, |column| id_of(both[column].as_value()));
+                    match assigned {
+                        Ok(true) => counts.updated += 1,
                         Ok(false) => counts.unchanged += 1,
                         Err(error) if error.code() == duplicate.code() => break error,
                         Err(error) => return Err(error),
@@ -146,7 +149,7 @@ fn convert(column: &store::Column, value: Value<'_>) -> Result<OwnedValue, store
 pub fn assign(
     def: &TableDef,
     assignments: &[Assignment],
-    mut row: Vec<OwnedValue>,
+    row: &mut [OwnedValue],
     params: &Params,
     now: DateTime,
     writer: &mut TableWriter,
@@ -155,7 +158,7 @@ pub fn assign(
     for Assignment { column, value } in assignments {
         let arena = bumpalo::Bump::new();
         let value = match value {
-            Some(expr) => Frame { row: Row::Owned(&row), params, arena: &arena }.value(expr)?,
+            Some(expr) => Frame { row: Row::Owned(row), params, arena: &arena }.value(expr)?,
             None => def.columns[*column].default_value(now)?,
         };
         row[*column] = convert(&def.columns[*column], value)?;

@@ -44,7 +44,9 @@ impl Session {
         let file = cursor.raw_bytes()?;
         let mut write = self.begin_write(watch).await?;
         let result = self.load_file(&file, cursor, scope, &mut write, watch, sink).await;
-        self.end_write(write, result).await
+        let (outcome, generated) = self.end_write(write, result).await?;
+        self.last_insert_id = generated.unwrap_or(self.last_insert_id);
+        Ok(outcome)
     }
 
     async fn load_file(
@@ -55,7 +57,7 @@ impl Session {
         write: &mut Write,
         watch: &Watch,
         sink: &mut impl RowSink,
-    ) -> Result<Outcome> {
+    ) -> Result<(Outcome, Option<u64>)> {
         let (mut load, def) = self.parse_load(cursor, scope, write)?;
         sink.request_file(file).await?;
         let mut ended = false;
@@ -66,14 +68,15 @@ impl Session {
         }
         let counts = load.inserter.counts;
         write.transaction.finish(load.inserter.writer)?;
-        Ok(Outcome {
+        let outcome = Outcome {
             affected_rows: counts.inserted + counts.deleted,
-            last_insert_id: counts.first_generated_id.unwrap_or(0),
+            last_insert_id: 0,
             info: format!(
                 "Records: {}  Deleted: {}  Skipped: {2}  Warnings: {2}",
                 counts.records, counts.deleted, counts.skipped
             ),
-        })
+        };
+        Ok((outcome, counts.first_generated_id))
     }
 
     async fn load_records(
@@ -140,7 +143,7 @@ impl Session {
         &self,
         mut cursor: Cursor<'_>,
         scope: &Scope,
-        write: &mut Write,
+        write: &Write,
     ) -> Result<(Load, std::sync::Arc<TableDef>)> {
         let replace = cursor.eat("REPLACE")?;
         cursor.eat("IGNORE")?;
@@ -177,6 +180,7 @@ impl Session {
             &targets,
             DateTime::now(),
         )?;
+        inserter.writer.expect_rows(1);
         // As in MySQL, LOCAL implies IGNORE.
         (inserter.on_duplicate, inserter.ignore) =
             (if replace { OnDuplicate::Replace } else { OnDuplicate::Fail }, true);

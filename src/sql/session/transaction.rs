@@ -2,7 +2,7 @@
 
 use crate::sql::error::{Result, SqlError};
 use crate::sql::text::cursor::Cursor;
-use crate::store::{Pinned, Reader, Savepoint, Store, TableId, Transaction};
+use crate::store::{self, ErrorKind, Pinned, Reader, Savepoint, Store, TableId, Transaction};
 
 #[derive(Default)]
 pub struct TransactionState {
@@ -12,7 +12,6 @@ pub struct TransactionState {
     pub pinned: Option<Pinned>,
     /// Taken at the first write, and held to the end.
     pub writer: Option<Transaction>,
-    pub written: Vec<TableId>,
     /// `None` for one that was set before the first write.
     savepoints: Vec<(String, Option<Savepoint>)>,
     /// What was asked for this transaction alone.
@@ -87,21 +86,30 @@ impl TransactionState {
         match &self.writer {
             Some(writer) => Ok(writer.read()),
             None if !pin => Ok(store.read()),
-            None => self.pinned.get_or_insert_with(|| store.pin()).read().map_err(|expired| {
-                self.end();
-                expired.into()
-            }),
+            None => self
+                .pinned
+                .get_or_insert_with(|| store.pin())
+                .read()
+                .map_err(|error| self.fail(error)),
         }
     }
 
-    /// In a writing transaction, the earlier snapshot that a table it has not written is still read from.
+    /// What a read of `table` sees, if the transaction took its snapshot and then became the writer.
     #[inline]
-    pub fn earlier_snapshot(&self, table: TableId) -> Option<Reader> {
-        let pinned = self
-            .pinned
-            .as_ref()
-            .filter(|_| self.writer.is_some() && !self.written.contains(&table))?;
-        pinned.read().ok()
+    pub fn read_with_writes(&mut self, table: TableId) -> Result<Option<Reader>> {
+        let (Some(pinned), Some(writer)) = (&self.pinned, &mut self.writer) else {
+            return Ok(None);
+        };
+        let reader = pinned.read().and_then(|earlier| writer.read_over(&earlier, table));
+        reader.map(Some).map_err(|error| self.fail(error))
+    }
+
+    /// The error of a lost snapshot tells clients that the whole transaction was rolled back.
+    fn fail(&mut self, error: store::Error) -> SqlError {
+        if error.kind() == ErrorKind::SnapshotExpired {
+            self.end();
+        }
+        error.into()
     }
 
     /// Closes the transaction, and hands over its writes, if any, to be committed or dropped.
@@ -111,7 +119,6 @@ impl TransactionState {
             self.options = Options::default();
         }
         (self.explicit, self.pinned) = (false, None);
-        self.written.clear();
         self.savepoints.clear();
         self.writer.take()
     }
@@ -137,12 +144,10 @@ impl TransactionState {
     pub fn rollback_to(&mut self, name: &str) -> Result<()> {
         let position = self.savepoint(name)?;
         self.savepoints.truncate(position + 1);
-        match (&self.savepoints[position].1, &mut self.writer) {
-            (Some(savepoint), Some(writer)) => writer.rollback_to(savepoint),
-            _ => {
-                self.writer = None;
-                self.written.clear();
-            }
+        // The lock is kept, as MySQL keeps its own, so that what was read under it stays true.
+        if let Some(writer) = &mut self.writer {
+            let savepoint = self.savepoints[position].1.clone().unwrap_or_else(|| writer.start());
+            writer.rollback_to(&savepoint);
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::transaction::Options;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::process::Watch;
 use crate::sql::text::cursor::TableName;
-use crate::store::{Savepoint, Snapshot, Table, TableId, TableWriter, Transaction};
+use crate::store::{Savepoint, Snapshot, Table, TableWriter, Transaction};
 use crate::time::{sleep, timeout};
 
 /// How often a waiting writer looks for `KILL QUERY`, its deadline and the end of `LOCK TABLES`.
@@ -20,7 +20,6 @@ pub struct Write {
     pub transaction: Transaction,
     /// What a failure returns to, if earlier statements wrote too.
     before: Option<Savepoint>,
-    table: Option<TableId>,
 }
 
 impl Session {
@@ -38,12 +37,8 @@ impl Session {
             ));
         }
         Ok(match self.transaction.writer.take() {
-            Some(transaction) => {
-                Write { before: Some(transaction.savepoint()), transaction, table: None }
-            }
-            None => {
-                Write { before: None, transaction: self.lock_writer(watch).await?, table: None }
-            }
+            Some(transaction) => Write { before: Some(transaction.savepoint()), transaction },
+            None => Write { before: None, transaction: self.lock_writer(watch).await? },
         })
     }
 
@@ -83,9 +78,6 @@ impl Session {
     pub(super) async fn end_write<T>(&mut self, mut write: Write, result: Result<T>) -> Result<T> {
         match (&result, &write.before) {
             (Ok(_), _) if self.in_transaction() => {
-                self.transaction
-                    .written
-                    .extend(write.table.filter(|table| !self.transaction.written.contains(table)));
                 self.transaction.writer = Some(write.transaction);
             }
             (Ok(_), _) => {
@@ -129,9 +121,8 @@ impl Session {
     }
 
     /// A writer of `table` that follows the session's `sql_mode`.
-    pub(super) fn table_writer(&self, write: &mut Write, table: &Table) -> Result<TableWriter> {
+    pub(super) fn table_writer(&self, write: &Write, table: &Table) -> Result<TableWriter> {
         self.check_foreign_keys(write.transaction.snapshot(), table)?;
-        write.table = Some(table.id());
         let mut writer = write.transaction.writer(table.id())?;
         writer.keep_zero(self.variables.keeps_zero_ids);
         writer.allow_zero_dates(self.variables.allows_zero_dates);

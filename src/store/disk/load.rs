@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error as StdError;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use redb::{ReadTransaction, ReadableTable, ReadableTableMetadata, TableError};
 
@@ -107,7 +108,8 @@ fn replay(
             next_piece: number.value() + 1,
             bytes: size.bytes + piece.value().len() as u64,
         };
-        (rows, table.auto_increment) = (header.rows, header.auto_increment);
+        rows = header.rows;
+        table.next_ids.auto_increment.store(header.auto_increment, Ordering::Relaxed);
         after_piece();
     }
     pending[0].apply(&mut table.indexes[0], || Ok(()))?;
