@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::auto_increment::Reservation;
 use super::error::{Error, ErrorKind, Result};
 use super::log::{Log, read_piece};
-use super::model::{Cell, OwnedValue, Value};
+use super::model::{Cell, Collation, KeyPart, OwnedValue, Value};
 use super::pending::Pending;
 use super::table::Table;
 
@@ -119,7 +119,8 @@ impl TableWriter {
         if self.table.def.primary_key.is_empty() {
             Cell::Fixed(self.table.next_ids.hidden.fetch_add(1, Relaxed)).write(&mut record);
         }
-        let outcome = self.replace(None, Some(&record));
+        let outcome =
+            self.replace(None, Some(&record)).map_err(|error| self.confirm(error, &record));
         self.record = record;
         outcome.map(|()| generated)
     }
@@ -153,6 +154,44 @@ impl TableWriter {
     /// After an insert's duplicate error, the row's value in `column`.
     pub fn refused_value(&self, column: usize) -> Value<'_> {
         self.table.def.columns[column].ty.value(self.table.cells(&self.record)[column])
+    }
+
+    /// A prefix key counts weights, and MySQL's counts characters. Where only ours finds `record` a
+    /// duplicate, the error must be one that no IGNORE or REPLACE acts on.
+    #[cold]
+    fn confirm(&mut self, error: Error, record: &[u8]) -> Error {
+        let has_prefix = |&number: &usize| {
+            self.table.indexes[number].parts().iter().any(|part| part.prefix.is_some())
+        };
+        let Some(number) =
+            self.conflict.filter(|_| error.kind() == ErrorKind::Duplicate).filter(has_prefix)
+        else {
+            return error;
+        };
+        let Some(old) = self.conflicting_record() else { return error };
+        let (index, old, new) =
+            (&self.table.indexes[number], self.table.cells(&old), self.table.cells(record));
+        let differs = |part: &KeyPart| {
+            let collation = index.columns()[part.column].ty.collation();
+            match (part.prefix, collation, old[part.column], new[part.column]) {
+                (Some(len), Some(collation), Cell::Bytes(old), Cell::Bytes(new))
+                    if collation != Collation::Binary =>
+                {
+                    let [old, new] = [old, new].map(|text| {
+                        String::from_utf8_lossy(text).chars().take(len as usize).collect::<String>()
+                    });
+                    collation.compare(old.as_bytes(), new.as_bytes()).is_ne()
+                }
+                _ => false,
+            }
+        };
+        if index.parts()[..index.declared_parts()].iter().any(differs) {
+            return Error::unsupported(format_args!(
+                "texts that start to sort alike under the unique prefix key '{}'; index more of the column",
+                index.name()
+            ));
+        }
+        error
     }
 
     fn conflicting_record(&mut self) -> Option<Vec<u8>> {
@@ -210,7 +249,9 @@ impl TableWriter {
         if record == old {
             return Ok(false);
         }
-        self.replace(Some(&old), Some(&record)).map(|()| true)
+        self.replace(Some(&old), Some(&record))
+            .map(|()| true)
+            .map_err(|error| self.confirm(error, &record))
     }
 
     fn check_count(&self, right: bool) -> Result<()> {

@@ -78,3 +78,14 @@ fn the_slow_log_gets_no_literal() {
     assert!(!redacted(r"SELECT 'a\', 'secret'").contains("secret"));
     assert!(!redacted("SELECT 'secret").contains("secret"));
 }
+
+#[test]
+fn a_row_that_only_sorts_like_a_unique_prefix_is_neither_skipped_nor_replaced() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    client.run("CREATE TABLE t (s VARCHAR(9), UNIQUE (s(2))); INSERT INTO t VALUES ('ßa')");
+    for verb in ["INSERT", "INSERT IGNORE", "REPLACE"] {
+        assert_eq!(client.error(&format!("{verb} INTO t VALUES ('ßb')")).code(), 1235);
+    }
+    assert_eq!(client.run("REPLACE INTO t VALUES ('ßAx'); SELECT s FROM t"), "ßAx");
+}
