@@ -173,7 +173,8 @@ impl Worker<'_> {
         if !self.domain.is_at(task.home) {
             self.shared.enqueue(self.shared.home_of(&task), task, self.tally());
         } else if self.local.has(level) || self.seat.queue.len() > 0 {
-            self.push_back(task);
+            // It is no new work. If there is much of it, the next window will ask for help.
+            self.push_back_offering(task, self.offering.get());
         } else {
             // Alone, it needs no peer. What waits on the node goes first, though.
             if self.domain.queue.has_ready(level, Mobility::Strict) {

@@ -143,6 +143,11 @@ impl<'a> Worker<'a> {
     /// Queues a task behind those that wait, where peers can take it.
     #[inline]
     pub fn push_back(&self, task: Task) {
+        self.push_back_offering(task, !self.delivering.get());
+    }
+
+    #[inline]
+    pub fn push_back_offering(&self, task: Task, offer: bool) {
         if task.ticket.mobility != Mobility::Movable {
             return self.shared.enqueue(self.shared.home_of(&task), task, self.tally());
         }
@@ -150,7 +155,7 @@ impl<'a> Worker<'a> {
         if let Err(task) = self.local.push(task, level) {
             self.spill(task, level);
         }
-        if !self.delivering.get() {
+        if offer {
             self.offer();
         }
     }
