@@ -1,10 +1,10 @@
 # Each target installs the system packages that it needs and the host lacks.
 .NOTPARALLEL:
-.PHONY: test-loom test-valgrind bench-pool bench-numa bench-server
+.PHONY: run deb lint test test-full test-rust test-loom test-numa test-valgrind test-clients test-deploy
+.PHONY: test-install test-topologies soak fuzz bench-pool bench-numa bench-server
+.PHONY: packages-build packages-run packages-test packages-full
+# Where scripts/packages unpacks the programs whose packages would start a service.
 export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin:$(CURDIR)/target/tools/usr/sbin
-.PHONY: test-deploy test-install soak fuzz deb
-.PHONY: test-numa test-clients
-.PHONY: run test test-rust test-full test-topologies lint packages-build packages-run packages-test packages-full
 
 # Builds the server and serves a demo table. ARGS adds flags.
 run: packages-run

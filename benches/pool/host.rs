@@ -1,12 +1,8 @@
 //! What the benchmark asks of the machine.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread;
 use std::time::{Duration, Instant};
-
-use numapool::topology::pin;
 
 /// The CPU time of the whole process.
 pub fn cpu_time() -> Duration {
@@ -33,25 +29,4 @@ pub fn paced(count: u32, interval: Duration, mut tick: impl FnMut() + Send) {
         }
     };
     thread::scope(|scope| drop(scope.spawn(run)));
-}
-
-/// The nanoseconds that a cache line takes from the first CPU to the last and back.
-pub fn cache_line_round_trip() -> f64 {
-    const TRIPS: u32 = 1000;
-    let cpus: Vec<_> = pin::mask_of(pin::current_tid()).unwrap().iter().collect();
-    let turn = AtomicU32::new(0);
-    assert!(cpus.len() > 1, "the benchmark needs two CPUs");
-    let play = |side: u32| {
-        pin::pin_current(&[cpus[side as usize * (cpus.len() - 1)]].into_iter().collect()).unwrap();
-        let mut began = Instant::now();
-        for trip in 0..TRIPS + 2 {
-            while turn.load(Acquire) != 2 * trip + side {}
-            turn.store(2 * trip + side + 1, Release);
-            if trip == 1 {
-                began = Instant::now();
-            }
-        }
-        began.elapsed().as_nanos() as f64 / f64::from(TRIPS)
-    };
-    thread::scope(|scope| (scope.spawn(|| play(1)), scope.spawn(|| play(0)).join().unwrap()).1)
 }

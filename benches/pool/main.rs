@@ -6,6 +6,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod countdown;
+#[path = "../common/distance.rs"]
+mod distance;
 mod host;
 mod latency;
 mod peers;
@@ -15,6 +17,7 @@ mod tasks;
 use std::time::{Duration, Instant};
 
 use common::{Table, is_chosen, median};
+use numapool::topology::pin;
 use peers::{Executor, Numapool, Rayon, Tokio};
 
 #[global_allocator]
@@ -23,8 +26,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// The time given to each workload, and the least number of rounds.
 const TIME: Duration = Duration::from_secs(4);
 const ROUNDS: usize = 7;
-/// Some virtual machines move their CPUs between cache domains. This round trip tells the two apart.
-const FAR_NS: f64 = 220.0;
 
 /// Takes one sample, in nanoseconds for each operation. `None` if the peer cannot run the workload.
 type Sampler<'a> = Option<&'a dyn Fn() -> f64>;
@@ -33,7 +34,8 @@ fn compare(table: &mut Table, workload: &str, samplers: [Sampler; 4]) {
     if !is_chosen(workload) {
         return;
     }
-    let is_far = || host::cache_line_round_trip() > FAR_NS;
+    let cpus = pin::mask_of(pin::current_tid()).unwrap();
+    let is_far = || distance::is_far(&cpus);
     let (mut rounds, began) = (Vec::new(), Instant::now());
     for round in (0..).take_while(|&round| round < ROUNDS || began.elapsed() < TIME) {
         let (far, mut samples) = (is_far(), [f64::NAN; 4]);

@@ -6,6 +6,8 @@
 #[path = "../common/mod.rs"]
 #[expect(dead_code, reason = "parts are chosen by their whole names")]
 mod common;
+#[path = "../common/distance.rs"]
+mod distance;
 mod queries;
 mod rivals;
 #[path = "../../tests/support/mod.rs"]

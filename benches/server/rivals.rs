@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use numapool::topology::{CpuSet, pin};
 
 use crate::common::{Table, median};
+use crate::distance::is_far;
 use crate::support::{Login, MariaDb, Server, run};
 
 const ROUNDS: usize = 7;
@@ -113,26 +114,38 @@ impl Rivals {
         }
     }
 
-    /// The medians of queries each second, p95 and CPU for each query, for each server.
-    pub fn measure(&self, clients: impl Fn(&Login) -> Served) -> [[f64; 3]; 2] {
+    /// Gives each server a sample in each round.
+    pub fn measure(&self, clients: impl Fn(&Login) -> Served) -> Vec<Round> {
         let sample = |server: usize| {
             let (began, before) = (Instant::now(), cpu_time(self.pids()[server]));
             let Served { queries, p95_ms } = clients(self.logins()[server]);
             let cpu = cpu_time(self.pids()[server]) - before;
             [queries / began.elapsed().as_secs_f64(), p95_ms, cpu.as_secs_f64() * 1e6 / queries]
         };
-        let rounds: Vec<_> = (0..ROUNDS).map(|_| [0, 1].map(sample)).collect();
-        [0, 1].map(|server| {
-            [0, 1, 2].map(|figure| median(rounds.iter().map(|round| round[server][figure])))
-        })
+        (0..ROUNDS)
+            .map(|_| Round { far: is_far(&self.all_cpus), servers: [0, 1].map(sample) })
+            .collect()
     }
 
     pub fn compare(&self, table: &mut Table, workload: &str, clients: impl Fn(&Login) -> Served) {
-        let [ours, theirs] = self.measure(clients);
-        let pairs = (0..3).flat_map(|index| [ours[index], theirs[index]]);
-        let figures = pairs.chain([theirs[2] / ours[2]]).map(figure);
-        table.row(&[workload.to_owned()].into_iter().chain(figures).collect::<Vec<_>>());
+        let rounds = self.measure(clients);
+        let far = format!("{} of {ROUNDS}", rounds.iter().filter(|round| round.far).count());
+        let ratio =
+            median(rounds.iter().map(|Round { servers: [ours, theirs], .. }| theirs[2] / ours[2]));
+        let figures = (0..3).flat_map(|index| medians(&rounds, index)).chain([ratio]).map(figure);
+        table.row(&[workload.to_owned(), far].into_iter().chain(figures).collect::<Vec<_>>());
     }
+}
+
+pub struct Round {
+    far: bool,
+    /// Queries each second, p95, and CPU for each query: numapool's, then MariaDB's.
+    servers: [[f64; 3]; 2],
+}
+
+/// Each server's median of one of a round's figures.
+pub fn medians(rounds: &[Round], figure: usize) -> [f64; 2] {
+    [0, 1].map(|server| median(rounds.iter().map(|round| round.servers[server][figure])))
 }
 
 /// The table that [`Rivals::compare`] fills.
@@ -141,6 +154,7 @@ pub fn comparison(name: &'static str, title: &str) -> Table {
         name,
         &[
             title,
+            "Far rounds",
             "Queries/s",
             "MariaDB's",
             "p95 ms",

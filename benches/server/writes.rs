@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use crate::common::{Table, median};
 use crate::queries::{latencies, served};
-use crate::rivals::{Cpus, Rivals, figure, seconds};
+use crate::rivals::{self, Cpus, Rivals, figure, seconds};
 use crate::support::{Login, run};
 use crate::sysbench::{self, BASE, ROWS};
 
@@ -65,7 +65,7 @@ fn commits(rivals: &Rivals, table: &mut Table) {
             served(latencies(login, writers, update, |r| vec![r.u32(1..=rows).into()]))
         };
         let title = format!("Commit into {rows} rows by {writers}, us");
-        pair(table, &title, rivals.measure(clients).map(|figures| 1e6 / figures[0]));
+        pair(table, &title, rivals::medians(&rivals.measure(clients), 0).map(|rate| 1e6 / rate));
     }
 }
 

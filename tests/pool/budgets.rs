@@ -1,57 +1,11 @@
 //! What a task may allocate.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::hint::black_box;
 
 use numapool::{Group, Priority, yield_now};
 
+use crate::allocations::usage_of;
 use crate::support::*;
-
-/// The calling thread's allocations, their bytes, and the bytes that it has freed.
-#[derive(Clone, Copy)]
-struct Usage {
-    calls: usize,
-    bytes: usize,
-    freed: usize,
-}
-
-thread_local! {
-    static USAGE: Cell<Usage> = const { Cell::new(Usage { calls: 0, bytes: 0, freed: 0 }) };
-}
-
-struct Counting;
-
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let usage = USAGE.get();
-        USAGE.set(Usage { calls: usage.calls + 1, bytes: usage.bytes + layout.size(), ..usage });
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        USAGE.set(Usage { freed: USAGE.get().freed + layout.size(), ..USAGE.get() });
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-fn usage_of(work: impl FnOnce()) -> Usage {
-    let before = USAGE.get();
-    work();
-    let after = USAGE.get();
-    Usage {
-        calls: after.calls - before.calls,
-        bytes: after.bytes - before.bytes,
-        freed: after.freed - before.freed,
-    }
-}
 
 #[test]
 fn a_task_is_one_allocation_that_holds_its_future_once() {
@@ -80,11 +34,11 @@ fn a_warm_worker_spawns_joins_and_yields_without_allocating() {
     let task = pool.spawn(async {
         let mut calls = [0; 2];
         for calls in &mut calls {
-            let before = USAGE.get().calls;
+            let before = crate::allocations::on_this_thread();
             for _ in 0..10_000 {
                 numapool::spawn(yield_now()).await.unwrap();
             }
-            *calls = USAGE.get().calls - before;
+            *calls = crate::allocations::on_this_thread() - before;
         }
         calls[1]
     });

@@ -1,6 +1,8 @@
 //! The pool, through its public interface. The tests assert counts and order, never wall time.
 
 mod admission;
+#[path = "../support/allocations.rs"]
+mod allocations;
 mod beside_tokio;
 mod budgets;
 mod imbalance;

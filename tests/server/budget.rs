@@ -1,42 +1,15 @@
 //! What one prepared point select costs the server, in allocations and in system calls.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use numapool::server::{Config, Overrides, RootPassword, Startup};
 use tempfile::TempDir;
 
 use crate::raw::{DEPRECATE_EOF, Raw};
 use crate::support::{Login, PASSWORD, Server, wait_for};
-use crate::{table, text_of};
+use crate::{allocations, table, text_of};
 
 const QUERIES: u32 = 1000;
-
-static ON_WORKERS: AtomicUsize = AtomicUsize::new(0);
-
-/// Counts allocations on workers. Only the test below runs a pool in this process.
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if numapool::current_node().is_some() {
-            ON_WORKERS.fetch_add(1, Ordering::Relaxed);
-        }
-        // SAFETY: the caller keeps this method's contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller keeps this method's contract.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 /// Gives a function that runs [`QUERIES`] point selects and checks each answer.
 fn point_selects(login: &Login) -> impl FnMut() + use<> {
@@ -63,10 +36,10 @@ fn a_prepared_point_select_allocates_nothing() {
     let server = Startup::new(config).unwrap().serve(root, |_, _| {}, |_, _| Ok(())).unwrap();
     let mut run = point_selects(&Login::root(server.address().port()));
     run();
-    let warm = ON_WORKERS.load(Ordering::Relaxed);
+    let warm = allocations::on_workers();
     run();
     assert!(warm > 0, "the allocator sees the workers");
-    assert_eq!(ON_WORKERS.load(Ordering::Relaxed) - warm, 0);
+    assert_eq!(allocations::on_workers() - warm, 0);
     server.drain();
 }
 

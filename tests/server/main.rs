@@ -1,5 +1,7 @@
 //! The server, tested from outside with real clients and with raw packets.
 
+#[path = "../support/allocations.rs"]
+mod allocations;
 mod bench;
 mod budget;
 mod codec;

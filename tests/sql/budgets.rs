@@ -1,33 +1,9 @@
 //! What small reads may cost, counted in allocations and bytes.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use numapool::store::Value;
 
+use crate::allocations;
 use crate::common::{Database, Probe};
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-#[allow(unsafe_code)]
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn small_reads_run_inline_and_allocate_nothing_once_warm() {
@@ -48,13 +24,13 @@ fn small_reads_run_inline_and_allocate_nothing_once_warm() {
         let mut prepared = client.session.prepare(sql.as_bytes()).unwrap();
         let text = sql.replace('?', "100");
         let mut run = async |counted: bool| {
-            let (before, mut sink) = (ALLOCATIONS.get(), Probe::default());
+            let (before, mut sink) = (allocations::on_this_thread(), Probe::default());
             let params = client.session.params();
             (0..prepared.param_count()).for_each(|_| params.push(Value::Int(100)));
             client.session.execute(&mut prepared, &mut sink).await.unwrap();
             client.session.query(text.as_bytes(), &mut sink).await.unwrap();
             assert_eq!((sink.rows, client.session.report().pooled), (2 * rows, false), "{sql}");
-            assert!(!counted || ALLOCATIONS.get() == before, "{sql} allocated");
+            assert!(!counted || allocations::on_this_thread() == before, "{sql} allocated");
         };
         database.pool.block_on(async {
             run(false).await;

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/allocations.rs"]
+mod allocations;
 mod answers;
 mod budgets;
 mod common;

@@ -1,35 +1,12 @@
 //! What reads and writes may cost, in allocations and bytes.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::hint::black_box;
 use std::ops::Bound;
 
 use numapool::store::*;
 
+use crate::allocations;
 use crate::common::*;
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-#[allow(unsafe_code)]
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 fn large_table() -> (Store, TableId) {
     let store = Store::in_memory(&plan(1), Options::default());
@@ -53,9 +30,9 @@ fn reads_allocate_nothing() {
         assert!(rows > 1000 && index.segments(0..index.len()).count() > 1);
     };
     read();
-    let before = ALLOCATIONS.get();
+    let before = allocations::on_this_thread();
     read();
-    assert_eq!(ALLOCATIONS.get(), before);
+    assert_eq!(allocations::on_this_thread(), before);
 }
 
 #[test]

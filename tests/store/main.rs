@@ -1,5 +1,7 @@
 //! The store, through its own API.
 
+#[path = "../support/allocations.rs"]
+mod allocations;
 mod budgets;
 mod common;
 mod definitions;
