@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use mysql::Conn;
 
+use crate::common::Database;
 use crate::support::Server;
 use crate::wire::{self, Answer};
 
@@ -55,6 +56,50 @@ fn every_answer_is_the_one_mysql_gave() {
         }
     }
     assert!(differences.is_empty(), "{differences}");
+}
+
+#[test]
+fn sql_select_limit_applies_to_the_listings_that_mysql_runs_as_queries() {
+    let database = Database::new();
+    let mut client = database.with_rows(1);
+    assert_eq!(client.run("CREATE TABLE u (a INT); SET sql_select_limit = 1; SHOW TABLES"), "t");
+    assert_eq!(client.run("SHOW TABLES LIKE 'u'"), "u");
+    client.run("SET sql_select_limit = 0");
+    for sql in ["DESCRIBE t", "SHOW FULL COLUMNS FROM t", "SHOW VARIABLES", "SHOW DATABASES"] {
+        assert_eq!(client.run(sql), "", "{sql}");
+    }
+    for sql in ["SHOW CREATE TABLE t", "SHOW FULL PROCESSLIST", "EXPLAIN SELECT k FROM t"] {
+        assert_ne!(client.run(sql), "", "{sql}");
+    }
+}
+
+#[test]
+fn a_decimal_variable_has_thirty_digits_in_a_computed_result() {
+    let database = Database::new();
+    let mut client = database.with_rows(5);
+    client.run("SET @d = 1.00; SET @e = @d + 1");
+    #[rustfmt::skip]
+    let cases = [
+        ("@d + 1", "2."), ("-@d", "-1."), ("@d * @d", "1."), ("@d / 3", "0.333333333"), ("COALESCE(@d, 1)", "1."),
+        ("CONCAT(@d + 1)", "2."), ("SUM(@d)", "5."), ("AVG(@d)", "1."), ("MAX(@d)", "1."),
+    ];
+    for (expr, start) in cases {
+        let (whole, fraction) = start.split_once('.').unwrap();
+        let found = client.run(&format!("SELECT {expr} FROM t LIMIT 1"));
+        assert_eq!(found, format!("{whole}.{fraction:0<30}"), "{expr}");
+    }
+    assert_eq!(client.run("SELECT @d, CONCAT(@d), @e"), "1.00|1.00|2.00");
+    client.run("INSERT INTO t (id, k, c) VALUES (9, 9, @d + 1)");
+    assert_eq!(client.run("SELECT c FROM t WHERE id = 9"), "2.00");
+}
+
+#[test]
+fn only_a_column_pads_the_year_zero() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    client.run("CREATE TABLE t (y YEAR); INSERT INTO t VALUES (0)");
+    assert_eq!(client.run("SELECT MIN(y), MAX(y), CONCAT(MIN(y)) FROM t"), "0|0|0");
+    assert_eq!(client.run("SELECT y, CONCAT(y), COALESCE(y) FROM t"), "0000|0000|0");
 }
 
 #[test]

@@ -89,3 +89,35 @@ fn a_row_that_only_sorts_like_a_unique_prefix_is_neither_skipped_nor_replaced() 
     }
     assert_eq!(client.run("REPLACE INTO t VALUES ('ßAx'); SELECT s FROM t"), "ßAx");
 }
+
+#[test]
+fn an_index_hint_must_name_one_index() {
+    let database = Database::new();
+    let mut client = database.with_rows(3);
+    client.run("CREATE INDEX n_a ON t (n); CREATE INDEX n_b ON t (n, k)");
+    for hint in ["USE INDEX (K, `primary`)", "FORCE KEY (pri)", "IGNORE INDEX (n_a)"] {
+        assert_eq!(client.run(&format!("SELECT COUNT(*) FROM t {hint}")), "3");
+    }
+    for sql in [
+        "SELECT 1 FROM t USE INDEX (k, x)",
+        "SELECT 1 FROM t IGNORE INDEX (n_)",
+        "UPDATE t FORCE INDEX (x) SET k = 1",
+    ] {
+        assert_eq!(client.error(sql).code(), 1176, "{sql}");
+    }
+    assert_eq!(client.error("SELECT 1 FROM t USE INDEX (k) FORCE INDEX (n_a)").code(), 1235);
+}
+
+#[test]
+fn a_double_that_stands_for_several_bigints_is_not_compared_with_one() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    client.run("CREATE TABLE t (a BIGINT UNSIGNED PRIMARY KEY, b BIGINT)");
+    client.run("INSERT INTO t VALUES (18446744073709551615, -9007199254740993), (1, 1)");
+    assert_eq!(client.run("SELECT b FROM t WHERE a = 1e0"), "1");
+    assert_eq!(client.run("SELECT COUNT(*) FROM t WHERE a < 1e30"), "2");
+    for test in ["a = 18446744073709551615e0", "-9007199254740992e0 = b", "a IN (1e0, 1e19)"] {
+        let error = client.error(&format!("SELECT b FROM t WHERE {test}"));
+        assert!(error.code() == 1235 && error.message().contains("BIGINT"), "{test}: {error}");
+    }
+}

@@ -7,6 +7,9 @@ use crate::sql::error::{Result, SqlError, excerpt};
 use crate::sql::plan::expr::Cast;
 use crate::store::{Collation, ColumnType, Decimal, Value};
 
+/// Past this, several integers are equal to one double.
+pub const EXACT_DOUBLES: f64 = (1u64 << 53) as f64;
+
 pub fn apply<'a>(
     cast: &Cast,
     value: Value<'a>,
@@ -35,6 +38,19 @@ pub fn apply<'a>(
             }
             _ => Value::Double(value.to_f64()),
         },
+        Cast::AtMost(scale) => match value {
+            Value::Decimal(exact) if exact.scale() > *scale => Value::Decimal(
+                exact.round(*scale).ok_or_else(|| SqlError::out_of_range("DECIMAL"))?,
+            ),
+            _ => value,
+        },
+        // MySQL compares these as integers or as doubles, depending on the clause and the value.
+        Cast::BesideBigint if (EXACT_DOUBLES..=u64::MAX as f64).contains(&value.to_f64().abs()) => {
+            return Err(SqlError::unsupported(format_args!(
+                "comparing a BIGINT column with the floating-point number {value}; write it as an integer"
+            )));
+        }
+        Cast::BesideBigint => value,
         Cast::Hex => match value.bytes() {
             Some(bytes) if bytes.len() <= 8 => {
                 Value::UInt(bytes.iter().fold(0, |n, &byte| n << 8 | u64::from(byte)))

@@ -2,6 +2,7 @@
 
 use std::ops::{Bound, Range};
 
+use super::cast::EXACT_DOUBLES;
 use super::like;
 use crate::sql::plan::query::{Access, KeyRange, Query};
 use crate::sql::values::Values;
@@ -12,8 +13,6 @@ const FETCH_COST: u64 = 6;
 const SORT_COST: u64 = 2;
 /// An access this cheap is taken without counting the others.
 const CHEAP_ENOUGH: u64 = 1024;
-/// Past this, several integers are equal to one double.
-const EXACT_DOUBLES: f64 = (1u64 << 53) as f64;
 
 /// The positions left to read, in the order of reading.
 #[derive(Clone, Debug, Default)]

@@ -186,7 +186,12 @@ impl<'a> Binder<'a> {
 
     fn identifier(&mut self, ident: &ast::Ident) -> Result<Typed> {
         if ident.quote_style == Some(VARIABLE) {
-            return Ok(self.volatile(&self.environment.variable(&ident.value)?));
+            let mut value = self.volatile(&self.environment.variable(&ident.value)?);
+            // MySQL gives a variable the widest decimal type, since it could come to hold any.
+            if let Class::Decimal { .. } = value.class() {
+                value.ty = types::decimal(types::MAX_SCALE);
+            }
+            return Ok(value);
         }
         if ident.quote_style.is_none()
             && let Some(value) = self.bare_call(&ident.value.to_ascii_uppercase())?

@@ -43,6 +43,10 @@ pub enum Cast {
     Double,
     /// A string to an exact number if it spells one, and otherwise to a double.
     Number,
+    /// Rounds a decimal that has more digits after the point than this, and pads none.
+    AtMost(u8),
+    /// Checks that a double beside a BIGINT column stands for no more than one of its values.
+    BesideBigint,
     /// A hexadecimal literal to an integer.
     Hex,
     DateTime,

@@ -5,7 +5,7 @@ use crate::sql::error::{Result, SqlError};
 use crate::sql::values::{Form, Tag};
 use crate::store::{Collation, ColumnType, Value};
 
-const MAX_SCALE: u8 = 30;
+pub const MAX_SCALE: u8 = 30;
 /// The digits that a division adds after the point: MySQL's `div_precision_increment`.
 pub const DIVISION_DIGITS: u8 = 4;
 
@@ -141,8 +141,22 @@ impl Typed {
     pub fn settled(self) -> Expr {
         match (self.class(), &self.expr) {
             (Class::Decimal { .. }, Expr::Column(_)) => self.expr,
+            // A user variable is shown with its own digits, whatever its type says.
+            (Class::Decimal { scale: MAX_SCALE }, Expr::Literal(_)) => self.assigned(),
             (Class::Decimal { .. }, _) => self.expr.cast(Cast::To(self.ty)),
+            // Only a column pads the year 0 to four digits.
+            (_, Expr::Aggregate(_) | Expr::Cast(..)) if self.ty == ColumnType::Year => {
+                self.expr.cast(Cast::To(integer(true)))
+            }
             _ => self.expr,
+        }
+    }
+
+    /// The expression as it is kept in a variable or a string: without the zeros that a user variable's type adds.
+    pub fn assigned(self) -> Expr {
+        match self.class() {
+            Class::Decimal { scale: MAX_SCALE } => self.expr.cast(Cast::AtMost(MAX_SCALE)),
+            _ => self.settled(),
         }
     }
 
@@ -151,7 +165,7 @@ impl Typed {
         match Class::of(ty).is_number() {
             true if self.origin == Origin::Hex => self.expr.cast(Cast::Hex),
             true => self.expr,
-            false => self.settled(),
+            false => self.assigned(),
         }
     }
 
@@ -205,6 +219,13 @@ impl Typed {
                 if convertible && matches!(other.expr, Expr::Column(_)) =>
             {
                 self.cast(Cast::Number, DOUBLE)
+            }
+            (Class::Double, _)
+                if constant
+                    && matches!(other.ty, ColumnType::Int { bytes: 8, .. })
+                    && matches!(other.expr, Expr::Column(_)) =>
+            {
+                self.cast(Cast::BesideBigint, DOUBLE)
             }
             _ => self.numeric()?,
         })

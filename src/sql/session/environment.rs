@@ -114,7 +114,7 @@ impl Moment<'_> {
         let signature = params.slots.tags();
         let expr =
             self.expression(cursor, &mut Binder::new(scope, self, &signature), |binder, expr| {
-                Ok(binder.bind(expr)?.settled())
+                Ok(binder.bind(expr)?.assigned())
             })?;
         eval::constant(&expr, params)
     }

@@ -45,7 +45,18 @@ impl Session {
     pub(super) fn show(&mut self, mut cursor: Cursor<'_>, scope: &Scope) -> Result<Listing> {
         let snapshot =
             self.transaction.read(self.engine.store(), self.transaction.pinned.is_some())?;
-        let listing = if cursor.take()?.is("SHOW") {
+        let mut limit = self.variables.select_limit;
+        let mut listing = if cursor.take()?.is("SHOW") {
+            // MySQL runs the others as queries, which `sql_select_limit` applies to.
+            let unlimited = ["CREATE", "WARNINGS", "PROCESSLIST"];
+            let subject = if cursor.token.is_any(&["FULL", "SESSION", "LOCAL", "GLOBAL"]) {
+                cursor.peek()?
+            } else {
+                cursor.token
+            };
+            if subject.is_any(&unlimited) {
+                limit = u64::MAX;
+            }
             let listing = self.listing(&mut cursor, scope, &snapshot)?;
             self.narrow(listing, &mut cursor, scope)?
         } else if is_planned(&cursor.token) {
@@ -66,6 +77,7 @@ impl Session {
             catalog::columns(once(table(&mut cursor, scope, &snapshot)?)).project(BRIEF_COLUMNS)
         };
         cursor.finish("SHOW ...")?;
+        listing.rows.truncate(limit.try_into().unwrap_or(usize::MAX));
         Ok(listing)
     }
 
