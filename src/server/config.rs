@@ -74,6 +74,7 @@ pub(super) struct Limits {
     pub(super) packet_size: Size,
     pub(super) sql_nesting: NonZeroUsize,
     pub(super) query_memory: Size,
+    pub(super) working_memory: Option<Size>,
     pub(super) total_memory: Option<Size>,
     pub(super) handshake_time: Time,
     pub(super) execution_time: Time,
@@ -92,6 +93,7 @@ impl Default for Limits {
             packet_size: Size(sql.max_sql_bytes as u64),
             sql_nesting: NonZeroUsize::new(sql.max_nesting).expect("not zero"),
             query_memory: Size(sql.max_query_memory as u64),
+            working_memory: None,
             total_memory: None,
             handshake_time: Time(Duration::from_secs(10)),
             execution_time: Time(sql.max_execution_time.unwrap_or_default()),
@@ -105,10 +107,15 @@ impl Default for Limits {
 
 impl Limits {
     pub(super) fn for_sql(&self) -> sql::Limits {
+        // Half of the quarter that tables leave, since a buffer is copied as it grows.
+        let working_memory = self
+            .working_memory
+            .map_or_else(|| super::process::memory_available() / 8, |size| size.0);
         sql::Limits {
             max_sql_bytes: self.packet_size.0 as usize,
             max_nesting: self.sql_nesting.get(),
             max_query_memory: self.query_memory.0 as usize,
+            max_working_memory: working_memory as usize,
             max_execution_time: Some(self.execution_time.0).filter(|time| !time.is_zero()),
             lock_wait_timeout: self.lock_wait.0,
             max_queue_wait: self.queue_wait.0,

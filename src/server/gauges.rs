@@ -33,6 +33,11 @@ impl Gauges {
             "Memory that tables and their snapshots hold."
         );
         describe_gauge!("numapool_memory_limit_bytes", "The memory in use at which writes fail.");
+        describe_gauge!(
+            "numapool_working_memory_used_bytes",
+            "Memory that large sorts, groups and packets have reserved."
+        );
+        describe_gauge!("numapool_working_memory_limit_bytes", "The most that they may reserve.");
         describe_histogram!("numapool_commit_duration_seconds", "Time to make commits durable.");
         process::describe();
         Self { shared, pool_metrics: PoolMetrics::new(pool.clone()), pool }
@@ -61,6 +66,9 @@ impl Gauges {
             }
         }
         gauge!("numapool_memory_used_bytes").set(engine.store().memory_used() as f64);
+        let working = engine.working_memory();
+        gauge!("numapool_working_memory_used_bytes").set(working.used() as f64);
+        gauge!("numapool_working_memory_limit_bytes").set(working.limit() as f64);
         let scans = engine.scan_counts();
         counter!("numapool_scan_rows_total", "data" => "local").absolute(scans.local_rows);
         counter!("numapool_scan_rows_total", "data" => "remote").absolute(scans.remote_rows);

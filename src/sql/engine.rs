@@ -8,6 +8,7 @@ use crossbeam_utils::CachePadded;
 
 use super::error::{Result, SqlError};
 use super::limits::Limits;
+use super::memory::WorkingMemory;
 use super::process::{Login, Process, lock};
 use crate::Handle;
 use crate::store::Store;
@@ -31,6 +32,7 @@ pub struct Engine {
     store: Store,
     pool: Handle,
     limits_version: AtomicU64,
+    working_memory: Arc<WorkingMemory>,
     /// Kept off the cache lines above, which every statement reads.
     busy: CachePadded<Busy>,
 }
@@ -50,12 +52,15 @@ impl Engine {
     /// An engine over `store` whose large reads run on `pool`.
     pub fn new(store: Store, pool: Handle, limits: Limits) -> Arc<Self> {
         static ENGINES: AtomicU64 = AtomicU64::new(0);
+        let working_memory = Arc::<WorkingMemory>::default();
+        working_memory.set_limit(limits.max_working_memory);
         let busy = CachePadded::new(Busy { limits: Mutex::new(limits), ..Busy::default() });
         Arc::new(Self {
             id: ENGINES.fetch_add(1, Ordering::Relaxed),
             store,
             pool,
             limits_version: AtomicU64::new(0),
+            working_memory,
             busy,
         })
     }
@@ -65,12 +70,19 @@ impl Engine {
         &self.store
     }
 
+    /// The budget that all large buffers draw on.
+    #[inline]
+    pub fn working_memory(&self) -> &Arc<WorkingMemory> {
+        &self.working_memory
+    }
+
     pub(super) fn pool(&self) -> &Handle {
         &self.pool
     }
 
     /// Changes the limits. Each session follows them from its next statement.
     pub fn set_limits(&self, limits: Limits) {
+        self.working_memory.set_limit(limits.max_working_memory);
         *lock(&self.busy.limits) = limits;
         self.limits_version.fetch_add(1, Ordering::Release);
     }

@@ -115,6 +115,70 @@ fn statements_are_limited_in_number_depth_and_memory() {
 }
 
 #[test]
+fn clients_share_one_budget_of_working_memory_and_give_it_back() {
+    const MIB: f64 = (1 << 20) as f64;
+    let server = Server::start();
+    let limit = || server.metric("numapool_working_memory_limit_bytes", &[]);
+    let wait_for_use = |bytes: f64| {
+        wait_for("the working memory in use", || {
+            (server.metric("numapool_working_memory_used_bytes", &[]) == bytes).then_some(())
+        })
+    };
+    assert!(limit() > 0.0 && limit() < server.metric("numapool_memory_limit_bytes", &[]) / 3.0);
+    let mut connection = table(&server, 12_000);
+    server.reload("server.limits.working_memory = '16MiB'");
+    assert_eq!(limit(), 16.0 * MIB);
+    // The first is read inline, and the others on the pool.
+    let large = [
+        "SELECT c FROM t WHERE id <= 2500 ORDER BY c DESC",
+        "SELECT c FROM t ORDER BY c DESC",
+        "SELECT COUNT(*) FROM t GROUP BY c",
+    ];
+    let mut run_large = || {
+        for (query, count) in large.into_iter().zip([2500, 12_000, 12_000]) {
+            assert_eq!(rows(&mut connection, query).len(), count);
+            wait_for_use(0.0);
+        }
+    };
+    run_large();
+
+    let mut holder = Raw::root(server.port, DEPRECATE_EOF);
+    let id = holder.prepare("SELECT ?");
+    let send_long_data = |client: &mut Raw, id: [u8; 4], pieces| {
+        for _ in 0..pieces {
+            client.command(0x18, &[&id[..], &[0; 2 + (128 << 10)]].concat());
+        }
+    };
+    send_long_data(&mut holder, id, 128);
+    wait_for_use(16.0 * MIB);
+
+    let mut other = server.connect();
+    other.query_drop("USE app").unwrap();
+    for query in large {
+        assert_eq!(code(other.query::<String, _>(query)), 1041);
+    }
+    assert_eq!(code(server.connect().query_drop(" ".repeat(1 << 20))), 1041);
+    let mut late = Raw::root(server.port, DEPRECATE_EOF);
+    let late_id = late.prepare("SELECT ?");
+    send_long_data(&mut late, late_id, 3);
+    assert_eq!(late.execute(late_id, &[0, 1, 254, 0]).error(), 1041);
+    assert_eq!(rows(&mut other, "SELECT k FROM t WHERE id = 7"), ["14"]);
+    assert_eq!(rows(&mut other, "SELECT id FROM t ORDER BY c DESC LIMIT 1"), ["12000"]);
+
+    holder.command(0x1a, &id).receive();
+    run_large();
+
+    // Failing part of the way and vanishing both give everything back.
+    server.reload("server.limits.working_memory = '1MiB'");
+    assert_eq!(code(other.query::<String, _>(large[1])), 1041);
+    wait_for_use(0.0);
+    holder.stream.write_all(&[&[0, 0, 0x20, 0], &vec![0; 300_000][..]].concat()).unwrap();
+    wait_for_use(MIB);
+    drop(holder);
+    wait_for_use(0.0);
+}
+
+#[test]
 fn a_write_past_the_memory_limit_fails_and_reads_go_on() {
     let server = Server::start();
     let mut connection = table(&server, 10);

@@ -21,7 +21,7 @@ use crate::server::mysql::rows::Format;
 use crate::server::settings::Settings;
 use crate::server::stats::Started;
 use crate::server::trim;
-use crate::sql::{self, Report, Session, SqlError};
+use crate::sql::{self, Report, Reservation, Session, SqlError};
 use crate::time::timeout;
 
 /// How many commands and reads a client that never waits may have before other tasks get a turn.
@@ -36,6 +36,7 @@ pub(super) struct Connection<'a> {
     grant: Grant,
     statements: Statements,
     text_columns: [Encoded; TEXT_SHAPES],
+    inbox_memory: Reservation,
     steps_since_wait: u32,
 }
 
@@ -47,8 +48,17 @@ enum Next<'p> {
 
 impl<'a> Connection<'a> {
     pub(super) fn new(visitor: Visitor<'a>, wire: Wire, session: Session, grant: Grant) -> Self {
-        let (statements, text_columns) = Default::default();
-        Self { visitor, wire, session, grant, statements, text_columns, steps_since_wait: 0 }
+        let (statements, text_columns, inbox_memory) = Default::default();
+        Self {
+            visitor,
+            wire,
+            session,
+            grant,
+            statements,
+            text_columns,
+            inbox_memory,
+            steps_since_wait: 0,
+        }
     }
 
     pub(super) async fn run(mut self) {
@@ -82,9 +92,10 @@ impl<'a> Connection<'a> {
                 Err(error) if error.is_client_gone() => break error,
                 Err(error) => self.wire.write_error(&error),
             }
+            self.statements.release_memory();
         };
-        // Rolls back at once, without waiting for the client to read the error.
-        drop(self.session);
+        // Rolls back and frees memory at once, without waiting for the client to read the error.
+        drop((self.session, self.statements, inbox, self.inbox_memory));
         Box::pin(self.wire.close_with(&last_word)).await;
     }
 
@@ -122,7 +133,12 @@ impl<'a> Connection<'a> {
 
     /// Reads once. An `idle` connection may be moved meanwhile, or closed by a server that stops.
     async fn read(&mut self, inbox: &mut Inbox, idle: bool) -> Result<(), SqlError> {
+        let (size, budget) = (inbox.next_size(), self.visitor.shared.engine.working_memory());
+        self.inbox_memory
+            .grow_to(size, budget)
+            .inspect_err(|_| self.wire.out.reply_to(inbox.sequence()))?;
         let (space, control) = (inbox.space(), &self.visitor.ticket.control);
+        self.inbox_memory.shrink_to(size);
         let count = poll_fn(|cx| match self.wire.poll_read(cx, space) {
             Poll::Ready(read) => Poll::Ready(read.unwrap_or(0)),
             Poll::Pending if idle && control.is_draining() => Poll::Ready(0),
@@ -163,16 +179,17 @@ impl<'a> Connection<'a> {
         settings: &Settings,
     ) -> Result<Next<'p>, SqlError> {
         let (agreed, limits) = (self.wire.agreed, &settings.limits);
+        let budget = self.visitor.shared.engine.working_memory();
         match Command::parse(payload, agreed)? {
             Command::Execute(id, body) => self.execute(id, body, settings).await?,
             Command::Query(text) => self.query(text, settings).await?,
             Command::Prepare(text) => {
-                let id = self.statements.insert(self.session.prepare(text)?, limits)?;
+                let id = self.statements.insert(self.session.prepare(text)?, limits, budget)?;
                 let prepared = &self.statements.get(id)?.prepared;
                 columns::prepared(&mut self.wire.out, id, prepared, agreed, self.session.status());
             }
             Command::LongData(id, index, bytes) => {
-                self.statements.append_long_data(id, index.into(), bytes, limits);
+                self.statements.append_long_data(id, index.into(), bytes, limits, budget);
             }
             Command::Close(id) => self.statements.close(id),
             Command::Reset(id) => self.statements.reset(id).map(|()| self.ok())?,

@@ -1,6 +1,7 @@
 //! One connection's prepared statements.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::wire::too_large;
 use crate::server::config::Limits;
@@ -8,7 +9,7 @@ use crate::server::mysql::Malformed;
 use crate::server::mysql::capability::Capabilities;
 use crate::server::mysql::columns::Encoded;
 use crate::server::mysql::params::{Bindings, Param};
-use crate::sql::{Params, Prepared, SqlError};
+use crate::sql::{Params, Prepared, Reservation, SqlError, WorkingMemory};
 
 pub(super) struct Statement {
     pub(super) prepared: Prepared,
@@ -25,11 +26,18 @@ pub(super) struct Statements {
     last_id: u32,
     text_bytes: usize,
     long_data_bytes: usize,
+    /// Covers the text and the long data.
+    memory: Reservation,
 }
 
 impl Statements {
     /// Keeps a new statement, and returns its id.
-    pub(super) fn insert(&mut self, prepared: Prepared, limits: &Limits) -> Result<u32, SqlError> {
+    pub(super) fn insert(
+        &mut self,
+        prepared: Prepared,
+        limits: &Limits,
+        budget: &Arc<WorkingMemory>,
+    ) -> Result<u32, SqlError> {
         let refusal = |limit: String| {
             let message = format!("Can't prepare more than {limit} on one connection; close some");
             Err(SqlError::new(1461, "42000", message))
@@ -42,6 +50,7 @@ impl Statements {
         } else if self.text_bytes + prepared.text().len() > limits.packet_size.0 as usize {
             return refusal(format!("{} bytes of statements", limits.packet_size.0));
         }
+        self.memory.grow_to(self.bytes() + prepared.text().len(), budget)?;
         let mut ids = (self.last_id.wrapping_add(1)..u32::MAX).chain(1..);
         self.last_id =
             ids.find(|id| *id != 0 && !self.by_id.contains_key(id)).expect("some id is free");
@@ -86,13 +95,17 @@ impl Statements {
         index: usize,
         bytes: &[u8],
         limits: &Limits,
+        budget: &Arc<WorkingMemory>,
     ) {
+        let size = self.bytes() + bytes.len();
         let Some(statement) = self.by_id.get_mut(&id) else { return };
         let limit = limits.packet_size.0 as usize;
         if index >= statement.prepared.param_count() {
             statement.long_data_error = Some(Malformed("long data names no parameter").into());
         } else if self.long_data_bytes + bytes.len() > limit {
             statement.long_data_error = Some(too_large(limit));
+        } else if let Err(error) = self.memory.grow_to(size, budget) {
+            statement.long_data_error = Some(error);
         } else {
             self.long_data_bytes += bytes.len();
             statement.bindings.long_data.entry(index).or_default().extend_from_slice(bytes);
@@ -112,6 +125,16 @@ impl Statements {
             self.long_data_bytes -= statement.drop_long_data();
             self.text_bytes -= statement.prepared.text().len();
         }
+    }
+
+    /// Gives back what the last command freed. Long data so counts until its execution has ended.
+    #[inline]
+    pub(super) fn release_memory(&mut self) {
+        self.memory.shrink_to(self.bytes());
+    }
+
+    fn bytes(&self) -> usize {
+        self.text_bytes + self.long_data_bytes
     }
 
     pub(super) fn close_all(&mut self) {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::sql::WorkingMemory;
+
 /// The bytes before each fragment: its length and its sequence number.
 pub const HEADER: usize = 4;
 /// A fragment of this length is followed by another.
@@ -9,7 +11,7 @@ pub const FULL_FRAGMENT: usize = 0xff_ffff;
 
 /// What a buffer starts with, so that idle connections stay small.
 const INITIAL_BUFFER: usize = 2 << 10;
-/// A buffer that grew past this is given back once it is empty.
+/// An outbox that grew past this is given back once it is empty.
 const KEPT_BUFFER: usize = 1 << 20;
 
 /// A fragment's length and sequence number.
@@ -47,20 +49,36 @@ impl Inbox {
         self.unread.is_empty()
     }
 
+    /// The size of the buffer after the next [`Self::space`]. An idle one draws on no budget.
+    #[inline]
+    pub fn next_size(&self) -> usize {
+        match self.buffer.len() {
+            size if self.is_empty() && size > WorkingMemory::UNCOUNTED => INITIAL_BUFFER,
+            size if self.unread.len() == size => (size * 2).max(INITIAL_BUFFER),
+            size => size,
+        }
+    }
+
+    /// The sequence number of the fragment that is arriving.
+    pub fn sequence(&self) -> u8 {
+        (self.unread.len() / (HEADER + FULL_FRAGMENT)) as u8
+    }
+
     /// Room for the next read. It ends the life of the last command's payload.
     #[inline]
     pub fn space(&mut self) -> &mut [u8] {
+        let size = self.next_size();
         if self.is_empty() {
             self.unread = 0..0;
-            if self.buffer.len() > KEPT_BUFFER {
+            if self.buffer.len() > size {
                 self.buffer = Vec::new();
             }
         } else if self.unread.start > 0 {
             self.buffer.copy_within(self.unread.clone(), 0);
             self.unread = 0..self.unread.len();
         }
-        if self.unread.end == self.buffer.len() {
-            self.buffer.resize((self.buffer.len() * 2).max(INITIAL_BUFFER), 0);
+        if self.buffer.len() < size {
+            self.buffer.resize(size, 0);
         }
         &mut self.buffer[self.unread.end..]
     }

@@ -25,6 +25,14 @@ impl Gather {
         self.sorter.clear();
     }
 
+    /// Frees buffers that draw on the server's working memory. Smaller ones stay for the next query.
+    #[inline]
+    pub fn release(&mut self) {
+        if !(self.groups.reservation.is_empty() && self.sorter.reservation.is_empty()) {
+            *self = Self::default();
+        }
+    }
+
     pub fn is_large(&self) -> bool {
         self.groups.memory() + self.sorter.memory() > LARGE_BYTES
     }

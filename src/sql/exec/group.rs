@@ -10,6 +10,7 @@ use super::compare::write_key;
 use super::eval::Row;
 use super::scan::Context;
 use crate::sql::error::Result;
+use crate::sql::memory::Reservation;
 use crate::sql::plan::query::Grouping;
 use crate::sql::values::Values;
 use crate::store::{Batch, TableDef, Value};
@@ -32,6 +33,7 @@ pub struct Groups {
     held: usize,
     key: Vec<u8>,
     row: Values,
+    pub(super) reservation: Reservation,
 }
 
 /// Whether all of `grouping` can be computed a column at a time.
@@ -115,7 +117,7 @@ impl Groups {
             growth += accumulator.add_row(aggregate, &frame, &mut self.key)?;
         }
         self.held += growth;
-        if is_new || growth > 0 { cx.check_memory(self.memory()) } else { Ok(()) }
+        if is_new || growth > 0 { cx.reserve(self.memory(), &mut self.reservation) } else { Ok(()) }
     }
 
     /// Adds the selected rows of a batch to a grouping that [`takes_columns`].
@@ -165,7 +167,7 @@ impl Groups {
                 self.held += accumulator.merge(aggregate, state)?;
             }
         }
-        cx.check_memory(self.memory())
+        cx.reserve(self.memory(), &mut self.reservation)
     }
 
     /// The row of group `number`.

@@ -91,7 +91,7 @@ impl Execution {
     /// Finishes what [`Execution::start`] left at `step`.
     pub async fn resume(
         &mut self,
-        mut step: Step,
+        step: Step,
         query: &Arc<Query>,
         snapshot: Arc<Snapshot>,
         host: Host<'_>,
@@ -104,6 +104,19 @@ impl Execution {
             route: self.route.clone(),
             watch: host.watch.clone(),
         });
+        let result = self.finish(step, shared, host, sink).await;
+        self.gather.release();
+        result
+    }
+
+    async fn finish(
+        &mut self,
+        mut step: Step,
+        shared: Arc<Shared>,
+        host: Host<'_>,
+        sink: &mut impl RowSink,
+    ) -> Result<()> {
+        let query = &shared.query;
         loop {
             match step {
                 Step::Done => return Ok(()),

@@ -10,6 +10,7 @@ use super::group::takes_columns;
 use super::kernels::BATCH_ROWS;
 use super::ranges::{Locator, Spans};
 use super::scan::{Consumer, Context, Route, scan};
+use crate::sql::engine::Engine;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::report::{Report, StatementKind};
@@ -74,6 +75,12 @@ pub(super) fn table_of<'a>(query: &Query, snapshot: &'a Snapshot) -> Option<&'a 
 }
 
 impl Execution {
+    /// An execution whose large buffers draw on the working memory of `engine`.
+    pub fn new(engine: &Engine) -> Self {
+        let working_memory = Some(engine.working_memory().clone());
+        Self { route: Route { working_memory, ..Route::default() }, ..Self::default() }
+    }
+
     /// Runs `query` with `self.params` for as long as it can without waiting.
     #[inline]
     pub fn start(
@@ -91,6 +98,19 @@ impl Execution {
             return Ok(Step::Done);
         }
         self.choose_route(query, table);
+        let step = self.read_inline(query, table, sink);
+        if matches!(step, Ok(Step::Done) | Err(_)) {
+            self.gather.release();
+        }
+        step
+    }
+
+    fn read_inline(
+        &mut self,
+        query: &Query,
+        table: Option<&Table>,
+        sink: &mut impl RowSink,
+    ) -> Result<Step> {
         if let Source::Rows { values, count } = &query.source {
             let cx = Context { query, params: &self.params, route: &self.route };
             (0..*count).try_for_each(|row| {
@@ -296,7 +316,8 @@ impl Execution {
 
     /// Gives back the buffers that a large statement grew, so that an idle connection stays small.
     pub fn shrink(&mut self) {
-        *self = Self { report: self.report, window: self.window, ..Self::default() };
+        let route = Route { working_memory: self.route.working_memory.take(), ..Route::default() };
+        *self = Self { route, report: self.report, window: self.window, ..Self::default() };
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads positions of an index through the filter into a consumer.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bumpalo::Bump;
 
@@ -9,6 +10,7 @@ use super::eval::{Frame, Row};
 use super::filter::Filter;
 use super::kernels::BATCH_ROWS;
 use crate::sql::error::{Result, SqlError};
+use crate::sql::memory::{Reservation, WorkingMemory};
 use crate::sql::plan::query::{Access, Query};
 use crate::sql::values::Params;
 use crate::store::{Batch, Table};
@@ -30,6 +32,7 @@ pub struct Route {
     /// How many rows are read between two chances to yield.
     pub stride: u64,
     pub memory_limit: usize,
+    pub working_memory: Option<Arc<WorkingMemory>>,
 }
 
 /// Everything that a scan reads but does not change.
@@ -57,6 +60,13 @@ impl<'a> Context<'a> {
         } else {
             Ok(())
         }
+    }
+
+    /// Checks a buffer of `used` bytes against the query's limit, and then against the server's.
+    #[inline]
+    pub fn reserve(&self, used: usize, reservation: &mut Reservation) -> Result<()> {
+        self.check_memory(used)?;
+        self.route.working_memory.as_ref().map_or(Ok(()), |all| reservation.grow_to(used, all))
     }
 
     /// Gives `row` to `consumer` if it passes the row tests.

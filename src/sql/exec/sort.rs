@@ -12,6 +12,7 @@ use super::compare::{order, rank};
 use super::eval::Row;
 use super::scan::Context;
 use crate::sql::error::Result;
+use crate::sql::memory::Reservation;
 use crate::sql::plan::query::SortKey;
 use crate::sql::values::Values;
 
@@ -27,6 +28,7 @@ pub struct Sorter {
     /// No row of a greater rank can be in the result.
     cutoff: Option<NonZeroU64>,
     spare: Values,
+    pub(super) reservation: Reservation,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +78,7 @@ impl Sorter {
         }
         for output in &cx.query.outputs {
             self.rows.push(frame.value(output)?);
-            cx.check_memory(self.memory())?;
+            cx.reserve(self.memory(), &mut self.reservation)?;
         }
         self.entries.push(entry);
         self.cut_if_due(cx);
@@ -90,7 +92,7 @@ impl Sorter {
             self.rows.extend(later.rows.range(entry.start, cx.query.outputs.len()));
         }
         self.cut_if_due(cx);
-        cx.check_memory(self.memory())
+        cx.reserve(self.memory(), &mut self.reservation)
     }
 
     fn cut_if_due(&mut self, cx: &Context<'_>) {

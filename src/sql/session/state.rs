@@ -78,7 +78,7 @@ impl Session {
             limits: engine.limits(),
             variables: Variables::default(),
             transaction: TransactionState::default(),
-            execution: Execution::default(),
+            execution: Execution::new(engine),
             shape: Vec::new(),
             warnings: Warnings::default(),
             last_insert_id: 0,
