@@ -101,16 +101,18 @@ fn an_arrival_makes_one_scan_yield_and_with_none_they_run_on() {
     let (pool, stop) = (pool(2), Flag::default());
     let scans = [(); 2].map(|()| pool.task().priority(Priority::Low).spawn(scan(stop.clone())));
     eventually("both scan", || pool.stats().running[Priority::Low as usize] == 2);
-    let before = pool.stats().nodes[0].polls;
-    for _ in 0..200 {
+    let polls_for_one = |_| {
+        let before = pool.stats().nodes[0].polls;
         pool.block_on(pool.spawn(async {})).unwrap();
         eventually("both scan again", || pool.stats().running[Priority::Low as usize] == 2);
-    }
-    let polls = pool.stats().nodes[0].polls - before;
+        pool.stats().nodes[0].polls - before
+    };
+    let mut polls: Vec<u64> = (0..200).map(polls_for_one).collect();
     stop.raise();
     scans.into_iter().for_each(|scan| wait(scan).unwrap());
-    // A point task and a scan that resumes, where two yields would make three.
-    assert!((400..500).contains(&polls), "{polls} polls");
+    polls.sort_unstable();
+    // The point task and a scan that resumes, where two yields would make three.
+    assert_eq!(polls[100], 2, "{polls:?}");
 }
 
 /// tikv#7258.

@@ -142,3 +142,18 @@ fn no_wake_is_lost_as_a_worker_falls_asleep() {
     });
     finished.recv_timeout(PATIENCE).unwrap();
 }
+
+#[test]
+fn a_worker_that_is_busy_from_its_start_is_watched() {
+    let (release, released) = mpsc::channel::<()>();
+    let released = std::sync::Mutex::new(Some(released));
+    let hook = move || {
+        // By now the watchdog has found nothing to watch.
+        thread::sleep(Duration::from_millis(20));
+        let released = released.lock().unwrap().take().unwrap();
+        numapool::spawn(async move { released.recv() });
+    };
+    let pool = start(machine(1, 1).on_thread_start(hook));
+    let _release = release;
+    eventually("the stall is seen", || pool.stats().nodes[0].stalls == 1);
+}

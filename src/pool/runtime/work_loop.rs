@@ -1,11 +1,12 @@
 //! A worker's life.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::context::work_as;
 use super::seat::Phase;
 use super::worker::Worker;
 use crate::pool::clock;
+use crate::pool::sync::fence;
 use crate::pool::task::recycle;
 
 impl Worker<'_> {
@@ -19,6 +20,9 @@ impl Worker<'_> {
         seat.shunned.store(false, Relaxed);
         seat.status.advance(Phase::Busy, clock::now());
         seat.status.attention.store(true, Relaxed);
+        // It may find work at once, and so never pass the place where a worker rouses the watchdog.
+        fence(SeqCst);
+        self.shared.alarm.rouse();
     }
 
     /// Runs tasks until the worker is no longer wanted, then hands all that it holds to its peers.
