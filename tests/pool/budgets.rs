@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use numapool::{Group, Priority, yield_now};
+use numapool::{Group, Priority};
 
 use crate::allocations::usage_of;
 use crate::support::*;
@@ -36,7 +36,7 @@ fn a_warm_worker_spawns_joins_and_yields_without_allocating() {
         for calls in &mut calls {
             let before = crate::allocations::on_this_thread();
             for _ in 0..10_000 {
-                numapool::spawn(yield_now()).await.unwrap();
+                numapool::spawn(numapool::yield_now()).await.unwrap();
             }
             *calls = crate::allocations::on_this_thread() - before;
         }
