@@ -61,6 +61,8 @@ fn burst(pool: &Pool) -> String {
         let tasks: Vec<_> =
             (0..100).map(|_| pool.spawn_on(FIRST, async { numapool::current_node() })).collect();
         drop(release);
+        // Awaiting each task as it ends would slow the one worker down past the threshold.
+        thread::sleep(SERVICE);
         let nodes: Vec<_> = tasks.into_iter().map(|task| pool.block_on(task).unwrap()).collect();
         rest.wait();
         thread::sleep(Duration::from_millis(50));
