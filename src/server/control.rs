@@ -3,8 +3,9 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
+
+use parking_lot::Mutex;
 
 /// A query only reads it, so queries share no written line.
 #[derive(Default)]
@@ -50,14 +51,10 @@ impl Control {
         }
     }
 
-    fn task(&self) -> MutexGuard<'_, Option<Waker>> {
-        self.task.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The lock sees to it that either a new task finds the flag, or this finds its waker.
     fn raise(&self, flag: &AtomicBool) {
         flag.store(true, Relaxed);
-        if let Some(task) = &*self.task() {
+        if let Some(task) = &*self.task.lock() {
             task.wake_by_ref();
         }
     }
@@ -65,7 +62,7 @@ impl Control {
     /// Runs the connection's `work` in the calling task until it ends, is killed or moves.
     pub(super) async fn run(&self, mut work: Pin<&mut impl Future<Output = ()>>) -> Stop {
         let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        *self.task() = Some(task);
+        *self.task.lock() = Some(task);
         poll_fn(|cx| {
             if self.killed.load(Relaxed) || work.as_mut().poll(cx).is_ready() {
                 Poll::Ready(Stop::Ended)

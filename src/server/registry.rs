@@ -1,8 +1,10 @@
 //! The open connections: which node each lives on, and how to stop them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
 
 use super::control::Control;
 use crate::topology::{NodeId, Plan};
@@ -64,13 +66,9 @@ pub(super) struct Ticket {
 }
 
 impl Registry {
-    fn open(&self) -> MutexGuard<'_, Open> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Shares the connections out by the workers of `plan`, whose nodes must be those of the last.
     pub(super) fn follow(&self, plan: &Plan) {
-        let mut open = self.open();
+        let mut open = self.open.lock();
         for node in &plan.nodes {
             open.nodes.entry(node.id).or_default().workers = node.workers.len();
         }
@@ -80,7 +78,7 @@ impl Registry {
     /// Gives connection `id` the node with the fewest connections for each worker, unless `limit`
     /// are open already.
     pub(super) fn admit(self: &Arc<Self>, id: u32, limit: usize) -> Option<(Ticket, NodeId)> {
-        let mut open = self.open();
+        let mut open = self.open.lock();
         if open.controls.len() >= limit || open.controls.contains_key(&id) {
             return None;
         }
@@ -93,32 +91,32 @@ impl Registry {
 
     /// The node that connection `id` belongs on.
     pub(super) fn home_of(&self, id: u32) -> Option<NodeId> {
-        let open = self.open();
+        let open = self.open.lock();
         open.nodes.iter().find(|(_, residents)| residents.ids.contains(&id)).map(|(node, _)| *node)
     }
 
     pub(super) fn count(&self) -> usize {
-        self.open().controls.len()
+        self.open.lock().controls.len()
     }
 
     pub(super) fn count_on(&self, node: NodeId) -> usize {
-        self.open().nodes.get(&node).map_or(0, |residents| residents.ids.len())
+        self.open.lock().nodes.get(&node).map_or(0, |residents| residents.ids.len())
     }
 
     /// Asks every connection to end after its statement, and blocks until all have or `limit`
     /// has passed. Returns how many are left.
     pub(super) fn drain(&self, limit: Duration) -> usize {
-        let controls: Vec<_> = self.open().controls.values().cloned().collect();
+        let controls: Vec<_> = self.open.lock().controls.values().cloned().collect();
         controls.iter().for_each(|control| control.drain());
-        let waited =
-            self.emptied.wait_timeout_while(self.open(), limit, |open| !open.controls.is_empty());
-        waited.unwrap_or_else(PoisonError::into_inner).0.controls.len()
+        let mut open = self.open.lock();
+        self.emptied.wait_while_for(&mut open, |open| !open.controls.is_empty(), limit);
+        open.controls.len()
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut open = self.registry.open();
+        let mut open = self.registry.open.lock();
         open.controls.remove(&self.id);
         for residents in open.nodes.values_mut() {
             residents.ids.remove(&self.id);

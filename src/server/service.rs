@@ -83,7 +83,7 @@ impl Startup {
             engine: Engine::new(store, pool.handle().clone(), config.limits.for_sql()),
             registry: Arc::default(),
             stats: Stats::new(),
-            trimmer: Trimmer::start(plan.process_cpus.clone())?,
+            trimmer: Trimmer::start(plan.clone())?,
             started: Instant::now(),
         });
         shared.registry.follow(&plan);

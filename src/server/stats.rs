@@ -2,10 +2,10 @@
 
 use std::array;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use metrics::{counter, describe_counter, describe_histogram, histogram};
+use parking_lot::Mutex;
 use thread_local::ThreadLocal;
 
 use crate::sql::{Report, StatementKind};
@@ -115,7 +115,7 @@ impl Stats {
 
     /// Copies the sums into the installed `metrics` recorder.
     pub(super) fn publish(&self) {
-        let mut published = self.published.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut published = self.published.lock();
         for kind in StatementKind::ALL {
             let name = kind.name();
             for (index, path) in ["inline", "pooled"].into_iter().enumerate() {

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 use std::{io, thread};
 
-use crate::topology::{CpuSet, memory, pin};
+use crate::topology::{Plan, memory};
 
 /// A statement that ran this long may have freed much.
 pub(super) const HEAVY: Duration = Duration::from_millis(10);
@@ -27,10 +27,10 @@ pub(super) fn keep_heap_returnable() {
 pub(super) struct Trimmer(SyncSender<()>);
 
 impl Trimmer {
-    pub(super) fn start(cpus: CpuSet) -> io::Result<Self> {
+    pub(super) fn start(plan: Plan) -> io::Result<Self> {
         let (sender, requests) = mpsc::sync_channel(1);
         thread::Builder::new().name("trim".into()).spawn(move || {
-            pin::pin_current(&cpus).ok();
+            plan.release_thread();
             for () in requests {
                 thread::sleep(PAUSE);
                 mimalloc::collect(true);

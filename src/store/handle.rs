@@ -12,7 +12,7 @@ use super::placement::{self, NodeBytes};
 use super::snapshot::Snapshot;
 use super::transaction::Transaction;
 use super::versions::{Pinned, Reader};
-use crate::topology::{Plan, pin};
+use crate::topology::Plan;
 
 /// Settings for a store.
 #[derive(Default)]
@@ -45,12 +45,9 @@ impl Store {
             Disk::open(directory, &memory, options.progress.as_deref().unwrap_or(&|_, _| ()))?;
         let (sender, queue) = mpsc::channel();
         let store = Self::new(Pipeline::new(snapshot, memory, Route::Disk(sender)), &options);
-        let (pipeline, cpus) =
-            (store.0.pipeline.clone(), plan.pinned.then(|| plan.process_cpus.clone()));
+        let (pipeline, plan) = (store.0.pipeline.clone(), plan.clone());
         let thread = thread::Builder::new().name("store-commit".into()).spawn(move || {
-            if let Some(Err(error)) = cpus.as_ref().map(pin::pin_current) {
-                tracing::warn!(%error, "the commit thread keeps the CPUs of the thread that started it");
-            }
+            plan.release_thread();
             pipeline.write_commits(disk, &queue);
         });
         let refused = |cause| {

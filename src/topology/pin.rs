@@ -6,6 +6,22 @@ use std::io;
 use super::cpuset::{CpuSet, MAX_ID};
 use super::ids::CpuId;
 use super::mask;
+use super::plan::Plan;
+
+impl Plan {
+    /// Gives the calling thread [`Plan::process_cpus`], in place of the CPUs that it inherited.
+    ///
+    /// Call it first in a thread that is not a worker, which would otherwise share the pin of the
+    /// worker that started it, or run on reserved CPUs. It does nothing if the plan is not for this
+    /// host, and only logs a refusal, since the thread works on any CPU.
+    pub fn release_thread(&self) {
+        if self.pinned
+            && let Err(error) = pin_current(&self.process_cpus)
+        {
+            tracing::debug!(%error, "cannot give a thread the process's CPUs");
+        }
+    }
+}
 
 /// Confines the calling thread to `cpus`.
 pub fn pin_current(cpus: &CpuSet) -> io::Result<()> {

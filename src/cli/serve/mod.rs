@@ -17,7 +17,6 @@ use signal_hook::iterator::Signals;
 use super::location::Location;
 use crate::server::{Config, Overrides, RootPassword, Server, Startup};
 use crate::telemetry::http::Endpoint;
-use crate::topology::pin;
 
 #[derive(clap::Args)]
 #[command(after_help = "NUMAPOOL_ROOT_PASSWORD sets root's password. Without it, the first start \
@@ -101,10 +100,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
 /// Runs `start` so that the threads it starts keep to the plan's CPUs. The main thread keeps its
 /// own mask, since a reload reads the allowed CPUs from it.
 fn off_reserved_cpus<T: Send>(startup: &Startup, start: impl FnOnce() -> T + Send) -> T {
-    let cpus = &startup.plan().process_cpus;
     let confined = || {
-        // The pool reports a mask that the kernel refuses.
-        pin::pin_current(cpus).ok();
+        startup.plan().release_thread();
         start()
     };
     std::thread::scope(|scope| scope.spawn(confined).join())

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use super::context::{enter, with_worker_of};
 use super::shared::{Domain, Shared};
-use super::threads::unpin;
 use super::worker::Worker;
 use crate::pool::clock;
 use crate::pool::policy::placement::{self, Room};
@@ -128,7 +127,7 @@ impl Shared {
         self.blocking.push(task, || {
             let pool = self.clone();
             self.options.spawn("np-blocking".into(), move || {
-                unpin(&pool.plan());
+                pool.plan().release_thread();
                 enter(&pool, || {
                     pool.options.started();
                     pool.blocking.serve();

@@ -4,7 +4,6 @@ use std::io;
 use std::thread::{Builder, JoinHandle};
 
 use crate::pool::task::contain;
-use crate::topology::{Plan, pin};
 
 pub type Hook = Box<dyn Fn() + Send + Sync>;
 
@@ -32,14 +31,5 @@ impl ThreadOptions {
 
     pub fn stopping(&self) {
         self.on_stop.iter().for_each(contain);
-    }
-}
-
-/// Sheds the pin that a thread inherits from the worker that starts it.
-pub fn unpin(plan: &Plan) {
-    if plan.pinned
-        && let Err(error) = pin::pin_current(&plan.process_cpus)
-    {
-        tracing::debug!(%error, "cannot give a thread the process's CPUs");
     }
 }

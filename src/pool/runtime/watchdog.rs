@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use super::seat::{Phase, Seat};
 use super::shared::{Domain, Shared, Stage};
-use super::threads::unpin;
 use crate::pool::class::Level;
 use crate::pool::clock::{self, MILLISECOND, Nanos, nanos};
 use crate::pool::driver::Eviction;
@@ -56,7 +55,7 @@ pub fn start(shared: &Arc<Shared>) -> io::Result<JoinHandle<()>> {
 }
 
 fn watch(shared: &Shared) {
-    unpin(&shared.plan());
+    shared.plan().release_thread();
     shared.alarm.attach();
     let mut notes: Vec<Notes> = shared.domains.iter().map(|_| Notes::default()).collect();
     let mut next_pin_check = clock::now() + CHECK_PINS_EVERY;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use metrics::{
     Counter, Gauge, Histogram, HistogramFn, Key, KeyName, Metadata, Recorder, SharedString, Unit,
@@ -16,6 +16,7 @@ use metrics_exporter_prometheus::formatting::{
 use metrics_exporter_prometheus::{
     LabelSet, PrometheusBuilder, PrometheusHandle, PrometheusRecorder,
 };
+use parking_lot::Mutex;
 
 /// How many bounds every histogram of time has.
 pub(crate) const TIME_BOUNDS: usize = 28;
@@ -53,10 +54,6 @@ pub(super) struct Exposition {
     histograms: Families,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Exposition {
     pub(super) fn install() -> io::Result<Self> {
         let stock = PrometheusBuilder::new().build_recorder();
@@ -69,7 +66,7 @@ impl Exposition {
 
     pub(super) fn render(&self) -> String {
         let mut text = self.stock.render();
-        for (name, family) in lock(&self.histograms).iter() {
+        for (name, family) in self.histograms.lock().iter() {
             write_help_line(&mut text, name, None, None, &family.help);
             write_type_line(&mut text, name, None, None, "histogram");
             family.series.iter().for_each(|(key, buckets)| buckets.render(key, &mut text));
@@ -90,7 +87,7 @@ impl Buckets {
 
     fn render(&self, key: &Key, text: &mut String) {
         let (name, labels) = (key.name(), LabelSet::from_key_and_global(key, &Default::default()));
-        let (counts, sum) = lock(&self.totals).clone();
+        let (counts, sum) = self.totals.lock().clone();
         let bounds = self.bounds.iter().map(f64::to_string).chain(["+Inf".to_owned()]);
         let mut total = 0;
         for (bound, count) in bounds.zip(counts) {
@@ -116,7 +113,7 @@ impl HistogramFn for Buckets {
     }
 
     fn record_many(&self, value: f64, count: usize) {
-        let mut totals = lock(&self.totals);
+        let mut totals = self.totals.lock();
         totals.0[self.bounds.partition_point(|&bound| bound < value)] += count as u64;
         totals.1 += value * count as f64;
     }
@@ -132,7 +129,7 @@ impl Recorder for BulkRecorder {
     }
 
     fn describe_histogram(&self, key: KeyName, _: Option<Unit>, help: SharedString) {
-        lock(&self.histograms).entry(key.as_str().to_owned()).or_default().help = help;
+        self.histograms.lock().entry(key.as_str().to_owned()).or_default().help = help;
     }
 
     fn register_counter(&self, key: &Key, metadata: &Metadata<'_>) -> Counter {
@@ -144,7 +141,7 @@ impl Recorder for BulkRecorder {
     }
 
     fn register_histogram(&self, key: &Key, _: &Metadata<'_>) -> Histogram {
-        let mut families = lock(&self.histograms);
+        let mut families = self.histograms.lock();
         let series = families.entry(key.name().to_owned()).or_default().series.entry(key.clone());
         Histogram::from_arc(Arc::<Buckets>::clone(
             series.or_insert_with(|| Arc::new(Buckets::new(key.name()))),
