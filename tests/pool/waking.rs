@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use numapool::Handle;
+use numapool::{Handle, Priority};
 use numapool::time::{sleep, timeout};
 
 use crate::support::*;
@@ -103,6 +103,25 @@ fn a_hand_off_wakes_no_peer_yet_is_not_stranded_behind_a_blocked_worker() {
         finished.recv_timeout(PATIENCE)
     });
     wait(parent).unwrap().unwrap();
+}
+
+#[test]
+fn two_scans_that_share_a_worker_part_when_another_is_free() {
+    for priority in Priority::ALL {
+        let (pool, stop, started) = (pool(2), Flag::default(), Count::default());
+        let blocked = block_workers(&pool, NODE, 1);
+        for count in 1..=2 {
+            let (stop, starts) = (stop.clone(), started.clone());
+            pool.task().priority(priority).spawn(async move { (starts.bump(), scan(stop).await) });
+            eventually("it has started", || started.get() == count);
+        }
+        drop(blocked);
+        eventually("the blocking task has ended", || pool.stats().nodes[0].tasks.completed == 1);
+        eventually("each has a worker", || {
+            let stats = pool.stats();
+            stats.running[priority as usize] == 2 && stats.queued == [0; 3]
+        });
+    }
 }
 
 #[test]

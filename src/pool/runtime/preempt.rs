@@ -90,6 +90,10 @@ impl Worker<'_> {
             self.next_io.set(now);
         }
         self.look_around(now);
+        // Whatever the pace has been, what waits behind a long poll is worth a peer's wake-up.
+        if length >= CHECK_EVERY && self.seat.queue.stealable() > 0 {
+            self.offer();
+        }
         !self.heed_summons() || self.make_way(running, length, now)
     }
 

@@ -16,7 +16,7 @@ impl Worker<'_> {
     pub fn book_window(&self, now: Nanos) -> (u32, Nanos) {
         let (counters, level) = (&self.seat.counters, self.level.get());
         let elapsed = self.seat.status.advance(Phase::Busy, now);
-        let polls = counters.polls.get() - self.window_polls.replace(counters.polls.get());
+        let polls = counters.polls.get() - self.booked_polls.replace(counters.polls.get());
         counters.busy[level as usize].add(elapsed);
         counters.polls_at[level as usize].add(polls);
         self.shares.borrow_mut().charge(level, elapsed);
@@ -26,8 +26,10 @@ impl Worker<'_> {
 
     pub fn close_window(&self) -> Nanos {
         let now = clock::now();
-        let (polls, elapsed) = self.book_window(now);
-        self.pace.set(self.pace.get().after(polls, elapsed));
+        self.book_window(now);
+        let polls = self.booked_polls.get();
+        let (polls_before, start) = self.window_start.replace((polls, now));
+        self.pace.set(self.pace.get().after((polls - polls_before) as u32, now - start));
         now
     }
 

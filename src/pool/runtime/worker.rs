@@ -31,8 +31,10 @@ pub struct Worker<'a> {
     pub pace: Cell<Pace>,
     /// The polls left in this window.
     pub countdown: Cell<u32>,
-    /// The poll count when it began.
-    pub window_polls: Cell<u64>,
+    /// The poll count when time was last booked, which a long poll does in its midst too.
+    pub booked_polls: Cell<u64>,
+    /// The poll count and the time when the window began.
+    pub window_start: Cell<(u64, Nanos)>,
     /// Up to when the running task has been charged, or zero if its poll is not being timed.
     pub charged_until: Cell<Nanos>,
     pub slice: Cell<Slice>,
@@ -84,7 +86,8 @@ impl<'a> Worker<'a> {
             level: Cell::default(),
             pace: Cell::new(Pace::INITIAL),
             countdown: Cell::default(),
-            window_polls: Cell::new(seat.counters.polls.get()),
+            booked_polls: Cell::new(seat.counters.polls.get()),
+            window_start: Cell::new((seat.counters.polls.get(), 0)),
             charged_until: Cell::default(),
             slice: Cell::default(),
             free_calls: Cell::default(),
