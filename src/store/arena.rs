@@ -221,18 +221,21 @@ impl Drop for Block {
     }
 }
 
-/// Asks the processor to load the cache lines of `bytes`.
+/// Asks the processor to load the cache lines of `items`.
 #[inline]
-pub(super) fn prefetch(bytes: &[u8]) {
-    for line in bytes.chunks(LINE) {
+pub(super) fn prefetch<T>(items: &[T]) {
+    let mut line = items.as_ptr().cast::<u8>().map_addr(|address| address & !(LINE - 1));
+    while line < items.as_ptr_range().end.cast() {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
-                line.as_ptr().cast(),
-            );
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
         }
-        #[cfg(not(target_arch = "x86_64"))]
-        std::hint::black_box(line[0]);
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: a prefetch changes nothing, and never faults.
+        unsafe {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly));
+        }
+        line = line.wrapping_add(LINE);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::memory::Memory;
 use super::model::{Cell, Column, Fit, IndexDef, KeyPart, Value, Width};
-use super::tree::{Batch, Layout, Row, Segment, Tree};
+use super::tree::{Batch, Layout, OVERLAP, Probe, Row, Segment, Tree};
 use crate::topology::NodeId;
 
 struct Shape {
@@ -24,6 +24,24 @@ struct Shape {
 pub struct Index {
     shape: Arc<Shape>,
     pub(super) tree: Tree,
+}
+
+#[inline]
+fn low_end(bound: Bound<&[u8]>) -> Probe<'_> {
+    match bound {
+        Bound::Included(prefix) => Probe::before(prefix),
+        Bound::Excluded(prefix) => Probe::after(prefix),
+        Bound::Unbounded => Probe::before(&[]),
+    }
+}
+
+#[inline]
+fn high_end(bound: Bound<&[u8]>) -> Probe<'_> {
+    match bound {
+        Bound::Included(prefix) => Probe::after(prefix),
+        Bound::Excluded(prefix) => Probe::before(prefix),
+        Bound::Unbounded => Probe::after(&[]),
+    }
 }
 
 impl Index {
@@ -122,34 +140,33 @@ impl Index {
 
     /// The positions between two key prefixes. A bound includes or excludes all keys that start with it.
     pub fn span(&self, low: Bound<&[u8]>, high: Bound<&[u8]>) -> Range<u64> {
-        fn probe(bound: Bound<&[u8]>, is_high: bool) -> (&[u8], bool) {
-            match bound {
-                Bound::Included(key) => (key, is_high),
-                Bound::Excluded(key) => (key, !is_high),
-                Bound::Unbounded => (&[], is_high),
+        let mut span = 0..0;
+        self.tree.spans::<1>(&[low_end(low)], &[high_end(high)], |found| span = found);
+        span
+    }
+
+    /// Calls `each` with the [`span`](Self::span) of each pair of bounds, but waits less for memory.
+    #[inline]
+    pub fn spans<'k>(
+        &self,
+        mut bounds: impl ExactSizeIterator<Item = (Bound<&'k [u8]>, Bound<&'k [u8]>)>,
+        mut each: impl FnMut(Range<u64>),
+    ) {
+        while bounds.len() > 1 {
+            let count = bounds.len().min(OVERLAP);
+            let [mut lows, mut highs] = [[Probe::before(&[]); OVERLAP]; 2];
+            for (at, (low, high)) in bounds.by_ref().take(count).enumerate() {
+                (lows[at], highs[at]) = (low_end(low), high_end(high));
             }
+            self.tree.spans::<OVERLAP>(&lows[..count], &highs[..count], &mut each);
         }
-        self.tree.span(probe(low, false), probe(high, true))
+        bounds.for_each(|(low, high)| each(self.span(low, high)));
     }
 
     /// The entry with this whole key, in a unique index.
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<Row<'_>> {
         self.tree.get(key)
-    }
-
-    /// Calls `each` with what [`get`](Self::get) gives for each key, but waits less for memory.
-    pub fn get_many<'a, 'k>(
-        &'a self,
-        keys: impl Iterator<Item = &'k [u8]>,
-        each: impl FnMut(Option<Row<'a>>),
-    ) {
-        self.tree.get_many(keys, each);
-    }
-
-    /// Starts to load the places of the first few of these keys.
-    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
-        self.tree.prefetch(keys);
     }
 
     /// The entries in `span`, a leaf at a time.

@@ -10,7 +10,7 @@ use super::index::Index;
 use super::memory::Memory;
 use super::model::{Cell, Column, ColumnType, IndexDef, KeyPart, TableDef, read_record};
 use super::pending::Pending;
-use super::tree::Row;
+use super::tree::{OVERLAP, Probe, Row};
 
 /// Names a table for as long as it has the same rows under it: through a rename, not a TRUNCATE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -107,18 +107,21 @@ impl Table {
         key_buffer: &mut Vec<u8>,
         mut each: impl FnMut(Row<'a>),
     ) {
-        const GROUP: usize = 16;
         loop {
             key_buffer.clear();
-            let (mut ends, mut count) = ([0; GROUP + 1], 0);
-            for entry in entries.by_ref().take(GROUP) {
+            let (mut ends, mut count) = ([0; OVERLAP + 1], 0);
+            for entry in entries.by_ref().take(OVERLAP) {
                 self.primary().write_key(|column| entry.cell(column), key_buffer);
                 count += 1;
                 ends[count] = key_buffer.len();
             }
-            let keys = ends[..=count].windows(2).map(|ends| &key_buffer[ends[0]..ends[1]]);
-            self.primary().get_many(keys, |row| each(row.expect("each index entry has a row")));
-            if count < GROUP {
+            let mut keys = [Probe::at(&[]); OVERLAP];
+            for (key, &[start, end]) in keys.iter_mut().zip(ends[..=count].array_windows()) {
+                *key = Probe::at(&key_buffer[start..end]);
+            }
+            let found = |row: Option<Row<'a>>| each(row.expect("each index entry has a row"));
+            self.primary().tree.get_many(&keys[..count], found);
+            if count < OVERLAP {
                 return;
             }
         }

@@ -6,8 +6,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use numapool::{Handle, Priority};
 use numapool::time::{sleep, timeout};
+use numapool::{Handle, Priority};
 
 use crate::support::*;
 

@@ -173,15 +173,8 @@ impl Locator {
             self.rival.list.push(0..index.len());
         }
         let key = |end: &KeyEnd| end.as_ref().map(|at| &self.keys[at.clone()]);
-        for ends in self.ends.chunks(16) {
-            if ends.len() > 1 {
-                index.prefetch(ends.iter().filter_map(|(low, _)| match key(low) {
-                    Bound::Included(key) | Bound::Excluded(key) => Some(key),
-                    Bound::Unbounded => None,
-                }));
-            }
-            self.rival.list.extend(ends.iter().map(|(low, high)| index.span(key(low), key(high))));
-        }
+        let bounds = self.ends.iter().map(|(low, high)| (key(low), key(high)));
+        index.spans(bounds, |span| self.rival.list.push(span));
         self.rival.normalize(access.reverse);
     }
 

@@ -76,7 +76,7 @@ impl<'a> Batch<'a> {
         let (field, rows) = (self.page.layout.field(column), self.start..self.end);
         if let Some(ahead) = self.ahead {
             let size = if field.width == Width::Eight { 8 } else { 4 };
-            prefetch(ahead.page(self.page.layout).array(field.values, 0..ahead.len() * size));
+            prefetch(ahead.page(self.page.layout).array::<u8>(field.values, 0..ahead.len() * size));
         }
         match field.width {
             Width::Four => Lane::I32(self.page.array(field.values, rows)),

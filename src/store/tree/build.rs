@@ -212,5 +212,5 @@ pub(super) fn build_leaf(
             }
         }
     })?;
-    Ok(Leaf::new(block, home, len))
+    Ok(Leaf::new(block, layout, home, len))
 }

@@ -6,6 +6,7 @@ use super::build::{Piece, build_leaf};
 use super::leaf::Leaf;
 use super::node::{Branch, Node, Tree};
 use super::page::Layout;
+use super::search::Probe;
 use crate::store::error::Result;
 use crate::store::model::Cell;
 
@@ -38,7 +39,7 @@ impl Tree {
     /// Applies edits that are in key order, one per key. After an error the tree is as it was.
     pub fn apply(&mut self, edits: &[Edit<'_>]) -> Result<()> {
         let Some(first) = edits.first() else { return Ok(()) };
-        let appending = self.rank(first.key, true) + 1 >= self.len();
+        let appending = self.rank(Probe::at(first.key)) + 1 >= self.len();
         let mut rewrite = Rewrite { tree: self, next_home: self.next_home, appending };
         let mut level = Vec::new();
         match &self.root {
@@ -104,9 +105,12 @@ impl Rewrite<'_> {
         let (mut children, mut copied) = (Vec::with_capacity(branch.children.len() + 1), 0);
         // The keys still bound the children if none is added or lost, and no key goes before them.
         let mut same_keys =
-            branch.keys.page(self.layout().keys_only()).rank(edits[0].key, true) > 0;
+            branch.keys.page(self.layout().keys_only()).rank(&Probe::at(edits[0].key), 0) > 0;
         while let Some(first) = edits.first() {
-            let child_of = |edit: &Edit<'_>| branch.child_for(self.layout(), edit.key, true);
+            let child_of = |edit: &Edit<'_>| {
+                let key = Probe::at(edit.key);
+                branch.child_near(self.layout(), &key, branch.keys.guess(&key))
+            };
             let child = child_of(first);
             // Galloping, since scattered edits seldom share a child.
             let mut reach = 1;
@@ -156,10 +160,12 @@ impl Rewrite<'_> {
         let page = old.map(|leaf| leaf.page(layout));
         let (mut pieces, mut copied) = (Vec::with_capacity(edits.len() + 2), 0);
         for edit in edits {
-            if let Some(page) = page.filter(|page| copied < page.len) {
-                let (at, found) = page.find(edit.key);
+            if let Some((leaf, page)) = old.zip(page).filter(|(_, page)| copied < page.len) {
+                let key = Probe::at(edit.key);
+                let found = page.find(&key, leaf.guess(&key));
+                let (Ok(at) | Err(at)) = found;
                 pieces.extend((copied < at).then_some(Piece::Old(page, copied..at)));
-                copied = at + usize::from(found);
+                copied = at + usize::from(found.is_ok());
             }
             pieces.extend(edit.cells.map(|cells| Piece::New(edit.key, cells)));
         }

@@ -7,14 +7,19 @@
 mod batch;
 mod build;
 mod edit;
+mod guide;
 mod leaf;
+mod lookup;
 mod node;
 mod page;
-mod read;
+mod search;
+mod walk;
 
 pub use batch::{Batch, Lane, Row};
 pub(super) use edit::Edit;
+pub(super) use lookup::OVERLAP;
 pub(super) use node::Tree;
 pub use page::Strings;
 pub(super) use page::{Layout, head};
-pub use read::Segment;
+pub(super) use search::Probe;
+pub use walk::Segment;

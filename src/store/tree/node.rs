@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::leaf::Leaf;
 use super::page::Layout;
+use super::search::{Probe, gallop};
+use crate::store::arena::prefetch;
 use crate::store::memory::Memory;
 use crate::topology::NodeId;
 
@@ -64,10 +66,29 @@ impl Branch {
         child.checked_sub(1).map_or(0, |before| self.ends[before])
     }
 
-    /// The child that holds the last entry that `Page::rank` would count, or else the first.
+    /// Guesses the child for `probe`, and starts to load what going there reads.
     #[inline]
-    pub fn child_for(&self, layout: &Layout, probe: &[u8], inclusive: bool) -> usize {
-        self.keys.page(layout.keys_only()).rank(probe, inclusive).saturating_sub(1)
+    pub fn aim(&self, layout: &Layout, probe: &Probe<'_>) -> usize {
+        let guess = self.keys.guess(probe);
+        // The guess is the nearest first key, which may be that of the next child.
+        let likely = guess.saturating_sub(1)..guess + 1;
+        prefetch(&self.keys.page(layout.keys_only()).heads()[guess..][..1]);
+        prefetch(&self.ends[likely.start..][..1]);
+        prefetch(&self.children[likely]);
+        guess
+    }
+
+    /// The child that holds the last entry before `probe`, or else the first.
+    #[inline]
+    pub fn child_near(&self, layout: &Layout, probe: &Probe<'_>, guess: usize) -> usize {
+        self.keys.page(layout.keys_only()).rank(probe, guess).saturating_sub(1)
+    }
+
+    /// The child that holds its entry number `position`.
+    #[inline]
+    pub fn child_at(&self, position: u64) -> usize {
+        let guess = position * self.ends.len() as u64 / self.len();
+        gallop(self.ends.len(), guess as usize, |child| self.ends[child] <= position)
     }
 }
 
