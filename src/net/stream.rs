@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::io::{self, IoSlice, Read, Write};
+use std::io::{self, IoSlice};
 use std::net::{self, Shutdown, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures_io::{AsyncRead, AsyncWrite};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 use socket2::SockRef;
 
 use crate::pool::{Direction, Registration};
@@ -115,8 +116,10 @@ impl AsyncRead for TcpStream {
         context: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        self.get_mut()
-            .transfer(Direction::Read, context, buffer.len(), |mut socket| socket.read(buffer))
+        // The C library's calls are cancellation points, which costs each two atomic updates.
+        self.get_mut().transfer(Direction::Read, context, buffer.len(), |socket| {
+            Ok(recv(socket, &mut *buffer, RecvFlags::empty())?.0)
+        })
     }
 }
 
@@ -127,8 +130,9 @@ impl AsyncWrite for TcpStream {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.get_mut()
-            .transfer(Direction::Write, context, bytes.len(), |mut socket| socket.write(bytes))
+        self.get_mut().transfer(Direction::Write, context, bytes.len(), |socket| {
+            Ok(send(socket, bytes, SendFlags::NOSIGNAL)?)
+        })
     }
 
     fn poll_write_vectored(

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -221,21 +221,28 @@ impl Drop for Block {
     }
 }
 
-/// Asks the processor to load the cache lines of `items`.
-#[inline]
-pub(super) fn prefetch<T>(items: &[T]) {
-    let mut line = items.as_ptr().cast::<u8>().map_addr(|address| address & !(LINE - 1));
-    while line < items.as_ptr_range().end.cast() {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
-        }
-        #[cfg(target_arch = "aarch64")]
-        // SAFETY: a prefetch changes nothing, and never faults.
-        unsafe {
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly));
-        }
-        line = line.wrapping_add(LINE);
+/// Asks the processor to load the cache line of item `at`, which need not exist.
+#[inline(always)]
+pub(super) fn prefetch_item<T>(items: &[T], at: usize) {
+    let address = items.as_ptr().wrapping_add(at);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing and never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    if at < items.len() && size_of::<T>() > 0 {
+        // SAFETY: the item exists, and its first byte may be uninitialised.
+        unsafe { address.cast::<std::mem::MaybeUninit<u8>>().read_volatile() };
+    }
+}
+
+/// Asks the processor to load the cache lines of a part of `bytes`, which starts on a line.
+#[inline(always)]
+pub(super) fn prefetch(bytes: &[u8], part: Range<usize>) {
+    let mut line = part.start & !(LINE - 1);
+    while line < part.end {
+        prefetch_item(bytes, line);
+        line += LINE;
     }
 }

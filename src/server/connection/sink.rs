@@ -34,7 +34,7 @@ impl RowSink for Sink<'_> {
         self.format.begin_row(&mut self.wire.out, columns);
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, index: usize, column: &ResultColumn, value: Value<'_>) {
         self.format.value(&mut self.wire.out, index, &column.ty, value);
     }

@@ -22,19 +22,29 @@ impl Format {
     pub fn begin_row(self, out: &mut Outbox, columns: usize) {
         out.begin();
         if self == Self::Binary {
-            let bitmap = (columns + NULL_BIT_OFFSET).div_ceil(8);
-            out.bytes.resize(out.bytes.len() + 1 + bitmap, 0);
+            let end = out.bytes.len() + 1 + (columns + NULL_BIT_OFFSET).div_ceil(8);
+            // A fixed length is written without a call.
+            while out.bytes.len() < end {
+                out.bytes.extend_from_slice(&[0; 8]);
+            }
+            out.bytes.truncate(end);
         }
     }
 
     /// Adds the value of column `index`, whose type is `ty`.
-    #[inline]
+    #[inline(always)]
     pub fn value(self, out: &mut Outbox, index: usize, ty: &ColumnType, value: Value<'_>) {
         match (self, value) {
             (_, Value::Text(bytes) | Value::Bytes(bytes) | Value::Enum(_, bytes)) => {
                 put_counted(&mut out.bytes, bytes);
             }
             (Self::Text, Value::Null) => out.bytes.push(NULL_VALUE),
+            (Self::Text, Value::Int(number)) => {
+                put_counted(&mut out.bytes, itoa::Buffer::new().format(number).as_bytes());
+            }
+            (Self::Binary, Value::Int(number)) if let ColumnType::Int { bytes, .. } = *ty => {
+                put_integer(&mut out.bytes, bytes, number.cast_unsigned());
+            }
             (Self::Text, _) => put_text(&mut out.bytes, value),
             (Self::Binary, Value::Null) => {
                 let bit = index + NULL_BIT_OFFSET;
@@ -79,12 +89,8 @@ fn put_binary(out: &mut Vec<u8>, ty: &ColumnType, value: Value<'_>) {
         other => (other.to_f64() as i64).cast_unsigned(),
     };
     match ty {
-        ColumnType::Int { bytes: 1, .. } => out.push(bits() as u8),
-        ColumnType::Int { bytes: 2, .. } | ColumnType::Year => {
-            out.extend((bits() as u16).to_le_bytes())
-        }
-        ColumnType::Int { bytes: 3 | 4, .. } => out.extend((bits() as u32).to_le_bytes()),
-        ColumnType::Int { .. } => out.extend(bits().to_le_bytes()),
+        ColumnType::Int { bytes, .. } => put_integer(out, *bytes, bits()),
+        ColumnType::Year => put_integer(out, 2, bits()),
         ColumnType::Float { .. } => out.extend((value.to_f64() as f32).to_le_bytes()),
         ColumnType::Double { .. } => out.extend(value.to_f64().to_le_bytes()),
         ColumnType::Date | ColumnType::DateTime { .. } | ColumnType::Timestamp { .. } => {
@@ -93,6 +99,14 @@ fn put_binary(out: &mut Vec<u8>, ty: &ColumnType, value: Value<'_>) {
         ColumnType::Time { .. } => put_time(out, value.to_time().unwrap_or(Time(0))),
         _ => put_text(out, value),
     }
+}
+
+/// A MEDIUMINT travels in four bytes.
+#[inline(always)]
+fn put_integer(out: &mut Vec<u8>, bytes: u8, bits: u64) {
+    let end = out.len() + usize::from(bytes + u8::from(bytes == 3));
+    out.extend_from_slice(&bits.to_le_bytes());
+    out.truncate(end);
 }
 
 fn put_datetime(out: &mut Vec<u8>, moment: DateTime) {

@@ -7,11 +7,10 @@ use super::eval::Row;
 use super::scan::{Consumer, Context, directed};
 use crate::sql::error::Result;
 use crate::sql::plan::expr::Expr;
-use crate::sql::plan::query::Source;
 use crate::sql::sink::{ResultColumn, RowSink};
-use crate::store::{Batch, Collation, ColumnType, Lane, Strings, TableDef, Value};
+use crate::store::{Batch, Collation, Lane, Value};
 
-/// Reading by [`Reader`] pays for up to this many columns, and from this many rows.
+/// Reading by lanes pays for up to this many columns, and from this many rows.
 const MAX_LANES: usize = 16;
 const MIN_LANE_ROWS: usize = 4;
 
@@ -64,30 +63,6 @@ pub struct Window {
     pub results: Results,
 }
 
-/// How one column of a leaf is read.
-#[derive(Clone, Copy)]
-enum Reader<'a> {
-    Int(&'a [i32]),
-    Text(Strings<'a>),
-    Any(usize),
-}
-
-impl<'a> Reader<'a> {
-    fn of(batch: &Batch<'a>, def: &TableDef, column: usize) -> Self {
-        let has_nulls = batch.nulls(column).is_some_and(|nulls| nulls.contains(&1));
-        match (def.columns.get(column).map(|column| &column.ty), batch.lane(column)) {
-            _ if has_nulls => Self::Any(column),
-            (Some(ColumnType::Int { unsigned: false, .. }), Lane::I32(cells)) => Self::Int(cells),
-            (Some(ty), Lane::Bytes(strings))
-                if ty.collation().is_some_and(|collation| collation != Collation::Binary) =>
-            {
-                Self::Text(strings)
-            }
-            _ => Self::Any(column),
-        }
-    }
-}
-
 pub struct Emit<'a, S> {
     sink: &'a mut S,
     window: &'a mut Window,
@@ -103,14 +78,14 @@ impl<'a, S: RowSink> Emit<'a, S> {
 
     /// Sends a row whose outputs are computed already.
     pub fn buffered(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
-        self.send(cx, |index| Ok(row.get(index)))
+        self.send(cx, |emit, index, column| emit.value(cx, index, column, row.get(index)))
     }
 
     #[inline(always)]
-    fn send<'v>(
+    fn send(
         &mut self,
         cx: &Context<'_>,
-        output: impl Fn(usize) -> Result<Value<'v>>,
+        output: impl Fn(&mut Self, usize, &ResultColumn) -> Result<()>,
     ) -> Result<()> {
         if self.window.skip > 0 {
             self.window.skip -= 1;
@@ -118,8 +93,7 @@ impl<'a, S: RowSink> Emit<'a, S> {
         }
         self.sink.begin_row(cx.query.columns.len());
         for (index, column) in cx.query.columns.iter().enumerate() {
-            if let Err(error) = output(index).and_then(|value| self.value(cx, index, column, value))
-            {
+            if let Err(error) = output(self, index, column) {
                 self.sink.cancel_row();
                 return Err(error);
             }
@@ -138,28 +112,54 @@ impl<'a, S: RowSink> Emit<'a, S> {
         column: &ResultColumn,
         value: Value<'_>,
     ) -> Result<()> {
-        let results = self.window.results;
-        if results != Results::Stored
-            && let Some(bytes) = value.bytes()
-        {
-            self.bytes += bytes.len();
-            cx.check_memory(self.bytes)?;
-            if !matches!(value, Value::Bytes(_)) {
-                send_text(self.sink, results, index, column, bytes);
-                return Ok(());
+        // The commonest kinds are spelled out, so that the sink's code for them is inlined here.
+        match value {
+            Value::Int(number) => self.sink.value(index, column, Value::Int(number)),
+            Value::Text(text) if self.window.results != Results::Stored => {
+                self.count(cx, text)?;
+                send_text(self.sink, self.window.results, index, column, text);
             }
+            _ => self.rare_value(cx, index, column, value)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn rare_value(
+        &mut self,
+        cx: &Context<'_>,
+        index: usize,
+        column: &ResultColumn,
+        value: Value<'_>,
+    ) -> Result<()> {
+        match value {
+            _ if self.window.results == Results::Stored => {}
+            Value::Text(text) | Value::Enum(_, text) => {
+                return self.value(cx, index, column, Value::Text(text));
+            }
+            Value::Bytes(bytes) => self.count(cx, bytes)?,
+            _ => {}
         }
         self.sink.value(index, column, value);
         Ok(())
     }
+
+    #[inline(always)]
+    fn count(&mut self, cx: &Context<'_>, string: &[u8]) -> Result<()> {
+        self.bytes += string.len();
+        cx.check_memory(self.bytes)
+    }
 }
 
 impl<S: RowSink> Consumer for Emit<'_, S> {
-    #[inline]
     fn row(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
         let arena = Bump::new();
-        let frame = cx.frame(row, &arena);
-        self.send(cx, |index| frame.value(&cx.query.outputs[index]))
+        self.send(cx, |emit, index, column| match (&cx.query.outputs[index], row) {
+            (Expr::Column(number), Row::Stored(row)) => {
+                emit.value(cx, index, column, row.get(*number))
+            }
+            (output, _) => emit.rare_value(cx, index, column, cx.frame(row, &arena).value(output)?),
+        })
     }
 
     /// Reads bare columns from the leaf's arrays, choosing how once for the leaf rather than for each value.
@@ -168,13 +168,10 @@ impl<S: RowSink> Consumer for Emit<'_, S> {
         if outputs.len() > MAX_LANES || batch.len() < MIN_LANE_ROWS {
             return Ok(false);
         }
-        let mut readers = [Reader::Any(0); MAX_LANES];
-        for (reader, output) in readers.iter_mut().zip(outputs) {
-            let (Expr::Column(column), Source::Table { def, .. }) = (output, &cx.query.source)
-            else {
-                return Ok(false);
-            };
-            *reader = Reader::of(batch, def, *column);
+        let mut lanes = [(0, None); MAX_LANES];
+        for (lane, output) in lanes.iter_mut().zip(outputs) {
+            let Expr::Column(column) = *output else { return Ok(false) };
+            *lane = (column, batch.plain_lane(column));
         }
         for position in
             directed(0..mask.len(), cx.access().reverse).filter(|&position| mask[position] != 0)
@@ -182,12 +179,19 @@ impl<S: RowSink> Consumer for Emit<'_, S> {
             if self.window.left == 0 {
                 break;
             }
-            self.send(cx, |index| {
-                Ok(match readers[index] {
-                    Reader::Int(cells) => Value::Int(cells[position].into()),
-                    Reader::Text(strings) => Value::Text(strings.get(position)),
-                    Reader::Any(column) => batch.row(position).get(column),
-                })
+            self.send(cx, |emit, index, column| match &lanes[index] {
+                (_, Some(Lane::I32(cells))) => {
+                    emit.value(cx, index, column, Value::Int(cells[position].into()))
+                }
+                (_, Some(Lane::I64(cells))) => {
+                    emit.value(cx, index, column, Value::Int(cells[position]))
+                }
+                (_, Some(Lane::Bytes(strings))) => {
+                    emit.value(cx, index, column, Value::Text(strings.get(position)))
+                }
+                (number, None) => {
+                    emit.rare_value(cx, index, column, batch.row(position).get(*number))
+                }
             })?;
         }
         Ok(true)
@@ -199,7 +203,7 @@ impl<S: RowSink> Consumer for Emit<'_, S> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn send_text(
     sink: &mut impl RowSink,
     results: Results,
@@ -210,13 +214,19 @@ pub fn send_text(
     if results == Results::Utf8mb4 || text.is_ascii() {
         sink.value(index, column, Value::Text(text));
     } else {
-        sink.value(index, column, Value::Text(&transcode(results, column, text)));
+        send_transcoded(sink, results, index, column, text);
     }
 }
 
 /// As in MySQL, a character that the client's character set lacks becomes `?`.
 #[cold]
-fn transcode(results: Results, column: &ResultColumn, text: &[u8]) -> Vec<u8> {
+fn send_transcoded(
+    sink: &mut impl RowSink,
+    results: Results,
+    index: usize,
+    column: &ResultColumn,
+    text: &[u8],
+) {
     let is_latin1 = column.ty.collation().is_some_and(|collation| collation.charset() == "latin1");
     let results =
         if results == Results::Unconverted && is_latin1 { Results::Latin1 } else { results };
@@ -235,5 +245,5 @@ fn transcode(results: Results, column: &ResultColumn, text: &[u8]) -> Vec<u8> {
             _ => out.extend_from_slice(utf8.as_bytes()),
         }
     }
-    out
+    sink.value(index, column, Value::Text(&out));
 }

@@ -96,7 +96,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    #[inline]
+    #[inline(always)]
     fn push(&self, part: usize, value: Value<'_>, key: &mut Vec<u8>) -> Fit {
         if let Value::Double(x) = value {
             match self.def.columns[self.index.parts()[part].column].ty {
@@ -199,6 +199,10 @@ impl Locator {
 
     /// Adds the range of `part` under `self.key`.
     fn close(&mut self, search: &Search<'_>, range: &KeyRange, part: usize) {
+        if range.low.is_none() && range.high.is_none() && range.like.is_none() {
+            let whole = self.keep(self.key.len(), true);
+            return self.ends.push((whole.clone(), whole));
+        }
         let is_null = |slot: usize| search.slots.get(slot).is_null();
         if range.low.iter().chain(&range.high).any(|bound| is_null(bound.slot)) {
             return;
@@ -212,7 +216,7 @@ impl Locator {
                 self.key.truncate(length);
             }
         }
-        let whole = if self.key.is_empty() { Bound::Unbounded } else { self.keep(length, true) };
+        let whole = self.keep(length, true);
         let low = match range.low {
             Some(bound) => {
                 self.end(search, part, search.slots.get(bound.slot), [false, bound.inclusive, true])

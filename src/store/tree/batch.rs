@@ -1,9 +1,9 @@
 //! What readers are handed: rows, and batches of rows from one leaf.
 
 use super::leaf::Leaf;
-use super::page::{Page, Strings};
+use super::page::{Page, Plain, Strings};
 use crate::store::arena::prefetch;
-use crate::store::model::{Cell, Value, Width};
+use crate::store::model::{Cell, ColumnType, Value, Width};
 
 /// A row of a table, or an entry of an index. Columns go by their number in the table.
 #[derive(Clone, Copy)]
@@ -14,10 +14,18 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// The value of a column, which the index must cover.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, column: usize) -> Value<'a> {
+        #[inline(never)]
+        fn convert<'a>(ty: &'a ColumnType, cell: Cell<'a>) -> Value<'a> {
+            ty.value(cell)
+        }
         let field = self.page.layout.field(column);
-        field.ty.value(self.page.cell(field, self.at))
+        match (self.page.cell(field, self.at), field.plain) {
+            (Cell::Fixed(number), Some(Plain::Int)) => Value::Int(number),
+            (Cell::Bytes(text), Some(Plain::Text)) => Value::Text(text),
+            (cell, _) => convert(&field.ty, cell),
+        }
     }
 
     #[inline]
@@ -76,13 +84,21 @@ impl<'a> Batch<'a> {
         let (field, rows) = (self.page.layout.field(column), self.start..self.end);
         if let Some(ahead) = self.ahead {
             let size = if field.width == Width::Eight { 8 } else { 4 };
-            prefetch(ahead.page(self.page.layout).array::<u8>(field.values, 0..ahead.len() * size));
+            let start = (ahead.len() + 1) * field.values;
+            prefetch(ahead.bytes(), start..start + ahead.len() * size);
         }
         match field.width {
             Width::Four => Lane::I32(self.page.array(field.values, rows)),
             Width::Eight => Lane::I64(self.page.array(field.values, rows)),
             Width::Varying => Lane::Bytes(self.page.strings(field.values, rows)),
         }
+    }
+
+    /// The lane of a column without NULLs here, whose cells are signed integers or text as they stand.
+    #[inline]
+    pub fn plain_lane(&self, column: usize) -> Option<Lane<'a>> {
+        let has_nulls = || self.nulls(column).is_some_and(|nulls| nulls.contains(&1));
+        (self.page.layout.field(column).plain.is_some() && !has_nulls()).then(|| self.lane(column))
     }
 
     /// For a column that allows NULL, a byte for each row: 1 if it is NULL, else 0.

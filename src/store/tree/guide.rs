@@ -5,14 +5,14 @@
 
 use super::page::Page;
 use super::search::Probe;
-use crate::store::arena::prefetch;
+use crate::store::arena::{prefetch, prefetch_item};
 
 /// How many string columns have their place noted.
 const STRINGS: usize = 2;
 /// How much of a string is asked for. The processor follows on by itself.
 const STRING_START: usize = 192;
 /// About how far off a guess is among random keys.
-const SPREAD: usize = 6;
+const SPREAD: usize = 7;
 
 /// A page's outline, kept with the pointer to it.
 #[derive(Clone, Copy)]
@@ -21,8 +21,8 @@ pub(super) struct Guide {
     /// Entries for each unit of head, in 2^-64ths.
     density: u64,
     prefix_len: u16,
-    /// Where the strings of the first columns begin and end.
-    strings: [u16; STRINGS + 1],
+    /// Where the strings of the first columns begin, and their mean length in eighths of a byte.
+    strings: [(u16, u16); STRINGS],
 }
 
 impl Guide {
@@ -30,11 +30,10 @@ impl Guide {
         let (heads, last) = (page.heads(), page.len - 1);
         let density = ((last as u128) << 64) / u128::from((heads[last] - heads[0]).max(1));
         let short = |offset: usize| offset.try_into().unwrap_or(u16::MAX);
-        let mut strings = [0; STRINGS + 1];
-        for (number, field) in page.layout.string_fields().take(STRINGS).enumerate() {
-            let offsets = page.strings(field.values, 0..page.len).offsets;
-            strings[number] = short(offsets[0] as usize);
-            strings[number + 1..].fill(short(offsets[page.len] as usize));
+        let mut strings = [(0, 0); STRINGS];
+        for (noted, field) in strings.iter_mut().zip(page.layout.string_fields()) {
+            let all = page.strings(field.values, 0..page.len);
+            *noted = (short(all.offsets[0] as usize), short(all.joined().len() * 8 / page.len));
         }
         Self {
             first_head: heads[0],
@@ -53,34 +52,35 @@ impl Guide {
     }
 
     /// Starts to load the keys around entry `at`, and its row if strings are of even length.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, page: &Page<'_>, at: usize) {
-        prefetch(&page.heads()[at.saturating_sub(SPREAD)..page.len.min(at + SPREAD)]);
+        for entry in [at.wrapping_sub(SPREAD), at, at + SPREAD] {
+            prefetch_item(page.bytes, entry.wrapping_mul(8));
+        }
         page.prefetch_items(at);
-        for &[start, end] in self.strings.array_windows().filter(|[start, end]| start < end) {
-            let (start, all) = (usize::from(start), u32::from(end - start));
-            let before = |at: usize| start + (all * at as u32 / page.len as u32) as usize;
-            prefetch(&page.bytes[before(at)..before(at + 1).min(before(at) + STRING_START)]);
+        for (start, mean) in self.strings.into_iter().take_while(|&(start, _)| start != 0) {
+            let start = usize::from(start) + usize::from(mean) * at / 8;
+            prefetch(page.bytes, start..start + STRING_START.min(usize::from(mean) / 8));
         }
     }
 }
 
 impl Page<'_> {
     /// Starts to load an entry's items in the first few arrays after the heads.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_items(&self, at: usize) {
         for &(before, size) in &self.layout.first_arrays {
             let offset = (self.len + 1) * usize::from(before) + at * usize::from(size);
-            prefetch(&self.bytes[offset..][..1]);
+            prefetch_item(self.bytes, offset);
         }
     }
 
     /// Starts to load the beginning of an entry's first few strings.
     #[inline]
     pub fn prefetch_strings(&self, at: usize) {
-        for field in self.layout.string_fields().take(2 * STRINGS) {
-            let string = self.string(field.values, at);
-            prefetch(&string[..string.len().min(STRING_START)]);
+        for &before in &self.layout.first_strings {
+            let start = self.item::<u32>(before, at) as usize;
+            prefetch(self.bytes, start..start + STRING_START / 2);
         }
     }
 }

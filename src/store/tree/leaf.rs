@@ -28,6 +28,12 @@ pub(super) struct Leaf {
     len: NonZeroU16,
 }
 
+#[inline(never)]
+fn nearest(copies: &[(NodeId, Block)]) -> &[u8] {
+    let here = crate::current_node();
+    &copies.iter().find(|(node, _)| Some(*node) == here).unwrap_or(&copies[0]).1
+}
+
 impl Leaf {
     pub fn new(block: Block, layout: &Layout, home: usize, len: usize) -> Self {
         let guide = Guide::of(&Page { bytes: &block, layout, len });
@@ -51,10 +57,7 @@ impl Leaf {
     pub fn bytes(&self) -> &[u8] {
         match &self.blocks {
             Blocks::One(block) => block,
-            Blocks::Everywhere(copies) => {
-                let here = crate::current_node();
-                &copies.iter().find(|(node, _)| Some(*node) == here).unwrap_or(&copies[0]).1
-            }
+            Blocks::Everywhere(copies) => nearest(copies),
         }
     }
 

@@ -9,7 +9,7 @@ use super::batch::Row;
 use super::node::{Branch, Node, Tree};
 use super::page::Page;
 use super::search::Probe;
-use crate::store::arena::prefetch;
+use crate::store::arena::prefetch_item;
 
 /// Lookups that wait for memory together.
 pub const OVERLAP: usize = 16;
@@ -40,7 +40,8 @@ impl Tree {
         // All leaves are equally deep, so the first probe lands when the others do.
         while landings[0].is_none() && !probes.is_empty() {
             for ((branch, _, guess), probe) in paths.iter_mut().zip(probes) {
-                *guess = branch.aim(&self.layout, probe);
+                *guess = branch.keys.guess(probe);
+                branch.prefetch(*guess);
             }
             for (((branch, start, guess), probe), landing) in
                 paths.iter_mut().zip(probes).zip(&mut landings)
@@ -50,7 +51,7 @@ impl Tree {
                 match &branch.children[child] {
                     Node::Branch(inner) => {
                         *branch = inner;
-                        prefetch(slice::from_ref(*branch));
+                        prefetch_item(slice::from_ref(*branch), 0);
                     }
                     Node::Leaf(leaf) => {
                         let (page, guess) = (leaf.page(&self.layout), leaf.guess(probe));

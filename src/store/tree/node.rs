@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::leaf::Leaf;
 use super::page::Layout;
 use super::search::{Probe, gallop};
-use crate::store::arena::prefetch;
+use crate::store::arena::prefetch_item;
 use crate::store::memory::Memory;
 use crate::topology::NodeId;
 
@@ -66,20 +66,19 @@ impl Branch {
         child.checked_sub(1).map_or(0, |before| self.ends[before])
     }
 
-    /// Guesses the child for `probe`, and starts to load what going there reads.
-    #[inline]
-    pub fn aim(&self, layout: &Layout, probe: &Probe<'_>) -> usize {
-        let guess = self.keys.guess(probe);
+    /// Starts to load what going to a child near `guess` reads.
+    #[inline(always)]
+    pub fn prefetch(&self, guess: usize) {
+        prefetch_item(self.keys.bytes(), guess * 8);
+        prefetch_item(&self.ends, guess);
         // The guess is the nearest first key, which may be that of the next child.
-        let likely = guess.saturating_sub(1)..guess + 1;
-        prefetch(&self.keys.page(layout.keys_only()).heads()[guess..][..1]);
-        prefetch(&self.ends[likely.start..][..1]);
-        prefetch(&self.children[likely]);
-        guess
+        for child in [guess.wrapping_sub(1), guess, guess + 1] {
+            prefetch_item(&self.children, child);
+        }
     }
 
     /// The child that holds the last entry before `probe`, or else the first.
-    #[inline]
+    #[inline(always)]
     pub fn child_near(&self, layout: &Layout, probe: &Probe<'_>, guess: usize) -> usize {
         self.keys.page(layout.keys_only()).rank(probe, guess).saturating_sub(1)
     }

@@ -8,13 +8,31 @@
 
 use std::ops::Range;
 
-use crate::store::model::{Cell, Column, ColumnType, Width};
+use crate::store::model::{Cell, Collation, Column, ColumnType, Width};
+
+/// The commonest kinds of column, whose cells are their values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Plain {
+    Int,
+    Text,
+}
+
+impl Plain {
+    fn of(ty: &ColumnType) -> Option<Self> {
+        match ty {
+            ColumnType::Int { unsigned: false, .. } => Some(Self::Int),
+            ColumnType::Enum { .. } => None,
+            _ => ty.collation().filter(|&own| own != Collation::Binary).map(|_| Self::Text),
+        }
+    }
+}
 
 /// Where one column's arrays are, in bytes per entry before them.
 pub(super) struct Field {
     pub column: usize,
     pub ty: ColumnType,
     pub width: Width,
+    pub plain: Option<Plain>,
     pub values: usize,
     pub nulls: Option<usize>,
 }
@@ -28,6 +46,8 @@ pub struct Layout {
     pub(super) entry_bytes: usize,
     /// The arrays that a lookup loads ahead: their bytes per entry before them, and in them.
     pub(super) first_arrays: Vec<(u8, u8)>,
+    /// Likewise the arrays of offsets whose strings it loads.
+    pub(super) first_strings: Vec<usize>,
 }
 
 impl Layout {
@@ -46,19 +66,28 @@ impl Layout {
         for column in held {
             let ty = columns[column].ty.clone();
             let values = take(if ty.width() == Width::Eight { 8 } else { 4 });
-            fields[column] = Some(Field { column, width: ty.width(), ty, values, nulls: None });
+            let (width, plain) = (ty.width(), Plain::of(&ty));
+            fields[column] = Some(Field { column, ty, width, plain, values, nulls: None });
         }
         let tails = long_keys.then(|| take(4));
         for field in fields.iter_mut().flatten() {
             field.nulls = columns[field.column].nullable.then(|| take(1));
         }
-        Self { fields, tails, entry_bytes, first_arrays }
+        let strings = fields.iter().flatten().filter(|field| field.width == Width::Varying);
+        let first_strings = strings.take(4).map(|field| field.values).collect();
+        Self { fields, tails, entry_bytes, first_arrays, first_strings }
     }
 
     /// The layout of the first keys that a branch keeps for its children.
     pub(super) fn keys_only(&self) -> &'static Self {
         const fn of_keys(tails: Option<usize>, entry_bytes: usize) -> Layout {
-            Layout { fields: Vec::new(), tails, entry_bytes, first_arrays: Vec::new() }
+            Layout {
+                fields: Vec::new(),
+                tails,
+                entry_bytes,
+                first_arrays: Vec::new(),
+                first_strings: Vec::new(),
+            }
         }
         static SHORT: Layout = of_keys(None, 8);
         static LONG: Layout = of_keys(Some(8), 12);
@@ -127,7 +156,7 @@ pub(super) struct Page<'a> {
 
 impl<'a> Page<'a> {
     /// Some items of the array that has `before` bytes per entry before it.
-    #[inline]
+    #[inline(always)]
     pub fn array<T: bytemuck::Pod>(&self, before: usize, items: Range<usize>) -> &'a [T] {
         let start = (self.len + 1) * before;
         bytemuck::cast_slice(
@@ -135,8 +164,8 @@ impl<'a> Page<'a> {
         )
     }
 
-    #[inline]
-    fn item<T: bytemuck::Pod>(&self, before: usize, at: usize) -> T {
+    #[inline(always)]
+    pub fn item<T: bytemuck::Pod>(&self, before: usize, at: usize) -> T {
         self.array(before, at..at + 1)[0]
     }
 
@@ -150,7 +179,7 @@ impl<'a> Page<'a> {
         self.strings(before, at..at + 1).get(0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, field: &Field, at: usize) -> Cell<'a> {
         match field.width {
             _ if field.nulls.is_some_and(|nulls| self.item::<u8>(nulls, at) != 0) => Cell::Null,

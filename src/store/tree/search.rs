@@ -72,7 +72,7 @@ fn compare_start(stored: &[u8], probe: &[u8]) -> Ordering {
 
 impl Page<'_> {
     /// How many keys lie before `probe`. The search starts at entry `guess`.
-    #[inline]
+    #[inline(always)]
     pub fn rank(&self, probe: &Probe<'_>, guess: usize) -> usize {
         let Some(tails) = self.layout.tails else {
             let (heads, limit) = (self.heads(), u128::from(probe.head) + u128::from(probe.after));
@@ -81,6 +81,7 @@ impl Page<'_> {
         self.rank_long(tails, probe, guess)
     }
 
+    #[inline(never)]
     fn rank_long(&self, tails: usize, probe: &Probe<'_>, guess: usize) -> usize {
         let (heads, prefix) = (self.heads(), self.prefix());
         let shared = prefix.len().min(probe.bytes.len());
@@ -99,6 +100,9 @@ impl Page<'_> {
     /// The entry with the key of [`Probe::at`], or else the place for one.
     #[inline]
     pub fn find(&self, key: &Probe<'_>, guess: usize) -> Result<usize, usize> {
+        if self.layout.tails.is_none() && self.heads()[guess] == key.head {
+            return Ok(guess);
+        }
         let rank = self.rank(key, guess);
         let is_key = |&at: &usize| match self.layout.tails {
             None => self.heads()[at] == key.head,
@@ -116,7 +120,7 @@ impl Page<'_> {
 
 /// The first of `len` positions that is not `before`. It goes out from `guess`, one of them, in
 /// growing steps, which reads fewer cache lines than halving does.
-#[inline]
+#[inline(always)]
 pub(super) fn gallop(len: usize, guess: usize, before: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high, mut step) = (0, len, 1);
     if before(guess) {
