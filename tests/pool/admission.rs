@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::time::{Duration, Instant};
 
-use numapool::{NodeId, Priority, RefusalReason};
+use numapool::{Group, NodeId, Priority, RefusalReason};
 
 use crate::support::*;
 use crate::tasks::quiet_panic;
@@ -75,4 +75,17 @@ fn the_estimate_follows_the_backlog_and_refuses_past_the_callers_limit() {
     eventually("the idle pool admits again", || {
         pool.admit(NODE, Priority::Normal, Duration::ZERO).is_ok()
     });
+}
+
+#[test]
+fn a_backlog_of_bulk_work_refuses_bulk_and_low_priority_work_and_admits_the_rest() {
+    let (pool, bulk, limit) = (pool(1), Group::bulk(), Duration::from_secs(10));
+    let work = || async { std::thread::sleep(Duration::from_millis(2)) };
+    (0..50_000).for_each(|_| drop(pool.task().group(&Group::bulk()).spawn(work())));
+    eventually("the estimate shows it", || pool.estimated_wait(NODE, Priority::Low) > 2 * limit);
+
+    let task = pool.task().max_wait(limit);
+    assert!(task.group(&bulk).try_spawn(work()).is_err());
+    assert!(task.priority(Priority::Low).try_spawn(work()).is_err());
+    assert!(task.try_spawn(work()).is_ok());
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::block_on::{block_on, refuse_on_worker};
-use crate::pool::class::Priority;
+use crate::pool::class::{Level, Priority};
+use crate::pool::policy::levels::level_of;
 use crate::pool::runtime::admit::{Refusal, Request};
 use crate::pool::runtime::context::{enter, with_pool};
 use crate::pool::runtime::roster::BuildError;
@@ -114,9 +115,10 @@ impl Handle {
         enter(&self.shared, || block_on(future))
     }
 
-    /// How long a task of `priority` would wait on `node` before it started.
+    /// How long a task of `priority` would wait on `node` before it started. For
+    /// [`Priority::Low`] it is the longest wait at any level.
     pub fn estimated_wait(&self, node: NodeId, priority: Priority) -> Duration {
-        self.shared.place(Some(node)).estimated_wait(priority)
+        self.shared.place(Some(node)).estimated_wait(level_of(priority, Level::Top))
     }
 
     /// Applies the limits of [`TaskBuilder::try_spawn`](crate::TaskBuilder::try_spawn) to work
@@ -130,7 +132,8 @@ impl Handle {
         priority: Priority,
         max_wait: Duration,
     ) -> Result<(), Refusal> {
-        self.shared.admit(self.shared.place(Some(node)), priority, Some(max_wait), Request::Ask)
+        let class = (priority, level_of(priority, Level::Top));
+        self.shared.admit(self.shared.place(Some(node)), class, Some(max_wait), Request::Ask)
     }
 
     /// The plan in force.

@@ -167,11 +167,12 @@ impl<'a> TaskBuilder<'a> {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         let shared = &self.handle.shared;
-        let home = shared.place(self.node);
-        if let Err(refusal) = shared.admit(home, self.priority, self.max_wait, Request::Reserve) {
+        let (home, ticket) = (shared.place(self.node), self.ticket());
+        let class = (ticket.priority, ticket.level.get());
+        if let Err(refusal) = shared.admit(home, class, self.max_wait, Request::Reserve) {
             return Err(Refused { future, refusal });
         }
-        let (task, handle) = home.new_task(future, self.ticket());
+        let (task, handle) = home.new_task(future, ticket);
         task.ticket.mark(Marks::ADMITTED);
         self.queue(home, task);
         Ok(handle)

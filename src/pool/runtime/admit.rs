@@ -7,7 +7,6 @@ use std::time::Duration;
 use super::shared::{Domain, Shared, Stage};
 use crate::pool::class::{Level, Priority};
 use crate::pool::policy::admission::{Backlog, estimated_wait};
-use crate::pool::policy::levels::level_of;
 
 /// Why work was not admitted, and how long it would have waited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,7 +49,8 @@ pub enum Request {
 }
 
 impl Domain {
-    pub fn estimated_wait(&self, priority: Priority) -> Duration {
+    /// Work that ranks lower is never told of a shorter wait, so that it is the first to be refused.
+    pub fn estimated_wait(&self, level: Level) -> Duration {
         let outlook = &self.outlook;
         let backlog = Backlog {
             workers: self.workers(),
@@ -61,7 +61,9 @@ impl Domain {
             stuck_for: outlook.stuck_for.load(Relaxed),
         };
         let shares = self.shares.each_ref().map(|share| share.load(Relaxed) as u32);
-        Duration::from_nanos(estimated_wait(&backlog, level_of(priority, Level::Top), shares))
+        let levels = Level::ALL.into_iter().filter(|&other| other <= level);
+        let waits = levels.map(|level| estimated_wait(&backlog, level, shares));
+        Duration::from_nanos(waits.max().unwrap_or(0))
     }
 }
 
@@ -69,17 +71,16 @@ impl Shared {
     pub fn admit(
         &self,
         domain: &Domain,
-        priority: Priority,
+        (priority, level): (Priority, Level),
         max_wait: Option<Duration>,
         request: Request,
     ) -> Result<(), Refusal> {
-        let refuse =
-            |reason| Err(Refusal { reason, estimated_wait: domain.estimated_wait(priority) });
+        let refuse = |reason| Err(Refusal { reason, estimated_wait: domain.estimated_wait(level) });
         if self.has_reached(Stage::Draining) {
             return refuse(RefusalReason::ShuttingDown);
         }
         if let Some(max_wait) = max_wait
-            && let estimated_wait = domain.estimated_wait(priority)
+            && let estimated_wait = domain.estimated_wait(level)
             && estimated_wait > max_wait
         {
             domain.incidents.wait_too_long.add_shared(1);
