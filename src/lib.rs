@@ -31,6 +31,7 @@
 //! The default feature `server` builds the `numapool` binary, a MySQL-protocol read server. Turn it
 //! off to get the pool alone.
 
+mod counter;
 pub mod net;
 mod pool;
 #[cfg(feature = "server")]

@@ -1,6 +1,5 @@
 //! Synchronisation types. They come through here so that loom can check the shipped code.
 
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 
 #[cfg(not(numapool_loom))]
@@ -8,7 +7,6 @@ use std as provider;
 
 #[cfg(numapool_loom)]
 use loom as provider;
-pub(super) use provider::sync::MutexGuard;
 pub(super) use provider::sync::atomic::{
     AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
 };
@@ -17,25 +15,28 @@ pub(super) use provider::{alloc, thread};
 #[cfg(numapool_loom)]
 pub(super) use loom::cell::UnsafeCell;
 
-/// A mutex without poisoning: the pool leaves its data whole wherever user code may panic.
-#[derive(Debug, Default)]
-pub(super) struct Mutex<T>(provider::sync::Mutex<T>);
+#[cfg(numapool_loom)]
+pub(super) use loom::sync::MutexGuard;
+#[cfg(not(numapool_loom))]
+pub(super) use parking_lot::{Mutex, MutexGuard};
 
+/// Loom's mutex with the interface of the shipped one.
+#[cfg(numapool_loom)]
+#[derive(Debug, Default)]
+pub(super) struct Mutex<T>(loom::sync::Mutex<T>);
+
+#[cfg(numapool_loom)]
 impl<T> Mutex<T> {
     pub fn new(value: T) -> Self {
-        Self(provider::sync::Mutex::new(value))
+        Self(loom::sync::Mutex::new(value))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().unwrap()
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        match self.0.try_lock() {
-            Ok(guard) => Some(guard),
-            Err(std::sync::TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(std::sync::TryLockError::WouldBlock) => None,
-        }
+        self.0.try_lock().ok()
     }
 }
 

@@ -1,11 +1,11 @@
 //! Copies a [`Stats`] snapshot into the recorder that the program installed.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use metrics::{
     Label, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
 };
+use parking_lot::Mutex;
 
 use crate::pool::{Handle, Histogram, NodeStats, Samples, Stats};
 use crate::topology::memory;
@@ -56,7 +56,7 @@ impl PoolMetrics {
 
     /// Brings every series up to date.
     pub fn publish(&self) {
-        let mut published = self.published.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut published = self.published.lock();
         let (stats, series) = (self.pool.stats(), Series(self.labels.clone()));
         series.pool(&stats);
         let (name, help) = ("numapool_nodes_hidden", "1 if the kernel shows no NUMA nodes.");

@@ -3,11 +3,12 @@
 use std::ops::Deref;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use numapool::{Builder, Handle, NodeId, Pool, Topology};
+use parking_lot::{Mutex, MutexGuard};
 
 /// Only a test that has already failed waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -17,7 +18,7 @@ pub const NODE: NodeId = NodeId(0);
 /// One test at a time has a pool, since many of them count what its threads do.
 pub fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    TURN.lock()
 }
 
 pub struct TestPool {

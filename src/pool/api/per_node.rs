@@ -2,9 +2,9 @@
 
 use std::{fmt, panic, thread};
 
+use super::current::current_node;
 use super::handle::Handle;
 use crate::pool::node_box::NodeBox;
-use crate::pool::runtime::context::with_worker;
 use crate::topology::{CpuSet, NodeId, pin};
 
 /// A copy of something for each node of a pool, in that node's memory: a cache, a counter, a
@@ -63,7 +63,7 @@ impl<T> PerNode<T> {
     /// The value of the caller's node, or of the first node if the caller is on none of them.
     #[inline]
     pub fn local(&self) -> &T {
-        let own = match with_worker(|worker| worker.map(|worker| worker.domain.key.node)) {
+        let own = match current_node() {
             Some(node) => self.get(node),
             None => pin::current_cpu()
                 .and_then(|cpu| self.copies.iter().find(|copy| copy.cpus.contains(cpu)))

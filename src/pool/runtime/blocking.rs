@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
 
 use crate::pool::task::{Cause, Task};
 
@@ -37,13 +38,9 @@ impl Blocking {
         Self { max_threads: max_threads.max(1), state: Mutex::default(), arrival: Condvar::new() }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// `start_thread` starts one that calls [`Self::serve`].
     pub fn push(&self, task: Task, start_thread: impl FnOnce() -> io::Result<JoinHandle<()>>) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         if state.closed {
             drop(state);
             return discard(task, Cause::ShutDown);
@@ -72,11 +69,10 @@ impl Blocking {
     }
 
     fn next(&self) -> Option<Task> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.waiting += 1;
         let idle = |state: &mut State| state.queue.is_empty() && !state.closed;
-        let waited = self.arrival.wait_timeout_while(state, KEEP_ALIVE, idle);
-        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        self.arrival.wait_while_for(&mut state, idle, KEEP_ALIVE);
         state.waiting -= 1;
         let task = state.queue.pop_front();
         if task.is_none() {
@@ -89,23 +85,23 @@ impl Blocking {
 
     /// The number of threads, and of closures that wait for one.
     pub fn load(&self) -> (usize, usize) {
-        let state = self.lock();
+        let state = self.state.lock();
         (state.threads.len(), state.queue.len())
     }
 
     pub fn is_idle(&self) -> bool {
-        let state = self.lock();
+        let state = self.state.lock();
         state.queue.is_empty() && state.waiting == state.threads.len()
     }
 
     pub fn includes(&self, id: ThreadId) -> bool {
-        let state = self.lock();
+        let state = self.state.lock();
         state.threads.values().chain(&state.ending).any(|thread| thread.thread().id() == id)
     }
 
     /// Drops the closures that have not begun, and gives the threads to wait for.
     pub fn close(&self) -> Vec<JoinHandle<()>> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.closed = true;
         let (queue, mut threads) =
             (std::mem::take(&mut state.queue), std::mem::take(&mut state.ending));

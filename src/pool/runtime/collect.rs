@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::seat::{Phase, Seat};
 use super::shared::{Domain, Shared};
+use crate::counter::Counter;
 use crate::pool::class::Priority;
 use crate::pool::clock;
 use crate::pool::node_box::NodeBox;
-use crate::pool::stats::{Census, Counter, NodeStats, Refusals, Stats, TaskCounts, WorkerCounters};
+use crate::pool::stats::{Census, NodeStats, Refusals, Stats, TaskCounts, WorkerCounters};
 
 fn censuses(domain: &Domain) -> impl Iterator<Item = &Census> {
     domain.seats().map(|seat| &seat.counters.census).chain([&domain.guests.census])

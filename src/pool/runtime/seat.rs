@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 
+use crate::counter::Counter;
 use crate::pool::clock::Nanos;
 use crate::pool::driver::{Reactor, Timers};
 use crate::pool::node_box::NodeBox;
 use crate::pool::queue::{LocalQueue, Registry};
 use crate::pool::sleep::Parker;
-use crate::pool::stats::{Counter, WorkerCounters};
+use crate::pool::stats::WorkerCounters;
 use crate::pool::sync::Mutex;
 use crate::topology::CpuSet;
 

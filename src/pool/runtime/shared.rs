@@ -13,12 +13,13 @@ use crossbeam_utils::CachePadded;
 use super::blocking::Blocking;
 use super::seat::{Seat, SeatRef};
 use super::threads::ThreadOptions;
+use crate::counter::Counter;
 use crate::pool::clock::Nanos;
 use crate::pool::node_box::NodeBox;
 use crate::pool::policy::imbalance::{Reach, Tracker};
 use crate::pool::queue::{NodeQueue, Registry, Visitors};
 use crate::pool::sleep::{Alarm, Idle};
-use crate::pool::stats::{Census, Counter};
+use crate::pool::stats::Census;
 use crate::pool::sync::Mutex;
 use crate::topology::{NodeId, NodePlan, Plan};
 

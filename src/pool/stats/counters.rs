@@ -1,31 +1,9 @@
-//! Counters that one worker writes, with no atomic update, and that anybody may read.
-
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+//! What each worker counts.
 
 use super::histogram::{COUNT_UNIT, Recorder, TIME_UNIT};
 use super::snapshot::Samples;
+use crate::counter::Counter;
 use crate::pool::class::Priority;
-
-#[derive(Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    #[inline]
-    pub fn add(&self, amount: u64) {
-        self.0.store(self.get().wrapping_add(amount), Relaxed);
-    }
-
-    /// For a counter that several threads write.
-    pub fn add_shared(&self, amount: u64) {
-        self.0.fetch_add(amount, Relaxed);
-    }
-
-    #[inline]
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
 
 /// How a task ended.
 #[derive(Clone, Copy)]

@@ -1,7 +1,6 @@
 //! Histograms whose buckets double in width.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use crate::counter::Counter;
 
 const BUCKETS: usize = 28;
 /// The top of the first bucket: for times, in nanoseconds, and for counts.
@@ -46,20 +45,20 @@ impl Histogram {
 
 /// One worker's part of a [`Histogram`]: a count and a sum for each bucket.
 #[derive(Default)]
-pub struct Recorder<const UNIT: u64>([[AtomicU64; 2]; BUCKETS]);
+pub struct Recorder<const UNIT: u64>([[Counter; 2]; BUCKETS]);
 
 impl<const UNIT: u64> Recorder<UNIT> {
     pub fn record(&self, value: u64) {
         let index = u64::BITS - (value.saturating_sub(1) / UNIT).leading_zeros();
         let [count, sum] = &self.0[(index as usize).min(BUCKETS - 1)];
-        count.store(count.load(Relaxed) + 1, Relaxed);
-        sum.store(sum.load(Relaxed).wrapping_add(value), Relaxed);
+        count.add(1);
+        sum.add(value);
     }
 
     pub fn add_to(&self, histogram: &mut Histogram) {
         for ([count, sum], bucket) in self.0.iter().zip(&mut histogram.buckets) {
-            bucket.count += count.load(Relaxed);
-            bucket.sum = bucket.sum.wrapping_add(sum.load(Relaxed));
+            bucket.count += count.get();
+            bucket.sum = bucket.sum.wrapping_add(sum.get());
         }
     }
 }

@@ -4,6 +4,6 @@ mod counters;
 mod histogram;
 mod snapshot;
 
-pub(super) use counters::{Census, Counter, Ending, Tally, WorkerCounters};
+pub(super) use counters::{Census, Ending, Tally, WorkerCounters};
 pub use histogram::{Bucket, Histogram};
 pub use snapshot::{NodeStats, Refusals, Samples, Stats, TaskCounts};

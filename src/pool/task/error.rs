@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::topology::NodeId;
 
@@ -56,9 +57,7 @@ impl JoinError {
     /// Gives the error back if the task did not panic.
     pub fn try_into_panic(self) -> Result<Box<dyn Any + Send>, Self> {
         match self.0 {
-            Cause::Panicked(payload) => {
-                Ok(payload.into_inner().unwrap_or_else(PoisonError::into_inner))
-            }
+            Cause::Panicked(payload) => Ok(payload.into_inner()),
             other => Err(Self(other)),
         }
     }
@@ -73,7 +72,7 @@ impl fmt::Display for JoinError {
             Cause::NoSuchNode(node) => write!(f, "the pool has no workers on node {node}"),
             Cause::NoThread(why) => write!(f, "cannot start a thread for a blocking task: {why}"),
             Cause::Panicked(payload) => {
-                let payload = payload.lock().unwrap_or_else(PoisonError::into_inner);
+                let payload = payload.lock();
                 let formatted = payload.downcast_ref::<String>().map(String::as_str);
                 match formatted.or(payload.downcast_ref::<&str>().copied()) {
                     Some(message) => write!(f, "the task panicked: {message}"),

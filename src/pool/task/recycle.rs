@@ -9,9 +9,9 @@ use std::alloc::{Layout, handle_alloc_error};
 use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
 
 use crate::pool::sync::alloc;
 use crate::topology::NodeId;
@@ -41,10 +41,6 @@ struct Depot {
 impl Depot {
     const fn new() -> CachePadded<Self> {
         CachePadded::new(Self { stocked: AtomicBool::new(false), spares: Mutex::new(Vec::new()) })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Spare>> {
-        self.spares.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -117,7 +113,7 @@ fn allocate_new(layout: Layout) -> NonNull<u8> {
 #[cold]
 fn restock(bin: &mut Vec<Spare>, class: usize) {
     let depot = &DEPOTS[DEPOT.get()][class];
-    let mut spares = depot.lock();
+    let mut spares = depot.spares.lock();
     let kept = spares.len().saturating_sub(BATCH);
     bin.splice(..0, spares.drain(kept..));
     depot.stocked.store(kept > 0, Relaxed);
@@ -146,7 +142,7 @@ pub(super) unsafe fn free(cell: NonNull<u8>, layout: Layout, class: Option<usize
 #[cold]
 fn offload(bin: &mut Vec<Spare>, class: usize) {
     let depot = &DEPOTS[DEPOT.get()][class];
-    let mut spares = depot.lock();
+    let mut spares = depot.spares.lock();
     if spares.len() * SIZES[class] < DEPOT_BYTES {
         spares.extend(bin.drain(..BATCH));
         depot.stocked.store(true, Relaxed);
@@ -166,7 +162,7 @@ fn release(spares: impl IntoIterator<Item = Spare>, class: usize) {
 /// Gives the cells in the depot of `node` back to the allocator.
 pub fn empty_depot(node: NodeId) {
     for (class, depot) in DEPOTS[node.0 as usize % DEPOT_COUNT].iter().enumerate() {
-        release(std::mem::take(&mut *depot.lock()), class);
+        release(std::mem::take(&mut *depot.spares.lock()), class);
     }
 }
 
