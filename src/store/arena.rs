@@ -4,9 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::mpsc::Sender;
 use std::{io, slice};
+
+use parking_lot::Mutex;
 
 use crate::topology::{NodeBuffer, NodeId};
 
@@ -15,6 +18,8 @@ const LINE: usize = 64;
 const GRANULE: usize = 256;
 const HUGE_PAGE: usize = 2 << 20;
 const LARGEST_CHUNK: usize = 256 << 20;
+/// A smaller arena is not worth a spare chunk.
+const LARGE_ARENA: usize = 32 << 20;
 
 /// Where a piece of the arena is: a chunk's number, and an offset in it.
 type Place = (u64, usize);
@@ -24,12 +29,15 @@ pub(super) struct Arena {
     memory: Option<NodeId>,
     used: AtomicU64,
     space: Mutex<Space>,
+    /// Is sent the arena when it is large and starts on a new chunk.
+    grown: Option<Sender<Arc<Self>>>,
 }
 
 /// Free pieces never overlap each other or a block, and neighbours are always merged.
 #[derive(Default)]
 struct Space {
-    chunks: BTreeMap<u64, NodeBuffer>,
+    /// Each with its length, since asking the buffer would borrow bytes that blocks own.
+    chunks: BTreeMap<u64, (NodeBuffer, usize)>,
     mapped: usize,
     free: BTreeMap<Place, usize>,
     free_by_size: BTreeSet<(usize, Place)>,
@@ -57,25 +65,30 @@ impl Space {
 
     fn add_chunk(&mut self, chunk: NodeBuffer) -> Place {
         let number = self.chunks.last_key_value().map_or(0, |(last, _)| last + 1);
-        self.mapped += chunk.len();
-        self.add_free((number, 0), chunk.len());
-        self.chunks.insert(number, chunk);
+        let len = chunk.len();
+        self.mapped += len;
+        self.add_free((number, 0), len);
+        self.chunks.insert(number, (chunk, len));
         (number, 0)
     }
 
     fn remove_chunk(&mut self, number: u64) {
         self.remove_free((number, 0));
-        self.mapped -= self.chunks.remove(&number).map_or(0, |chunk| chunk.len());
+        self.mapped -= self.chunks.remove(&number).map_or(0, |(_, len)| len);
     }
 
     fn is_free(&self, number: u64) -> bool {
-        self.free.get(&(number, 0)) == Some(&self.chunks[&number].len())
+        self.free.get(&(number, 0)) == Some(&self.chunks[&number].1)
+    }
+
+    fn free_chunks(&self) -> impl Iterator<Item = u64> {
+        self.chunks.keys().copied().filter(|&number| self.is_free(number))
     }
 }
 
 impl Arena {
-    pub fn new(memory: Option<NodeId>) -> Arc<Self> {
-        Arc::new(Self { memory, used: AtomicU64::new(0), space: Mutex::default() })
+    pub fn new(memory: Option<NodeId>, grown: Option<Sender<Arc<Self>>>) -> Arc<Self> {
+        Arc::new(Self { memory, used: AtomicU64::new(0), space: Mutex::default(), grown })
     }
 
     /// Bytes in live blocks.
@@ -83,38 +96,31 @@ impl Arena {
         self.used.load(Ordering::Relaxed)
     }
 
-    fn space(&self) -> MutexGuard<'_, Space> {
-        self.space.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Adds a chunk whose pages are already there, if an arena in use has none spare. Returns
-    /// whether it did.
-    pub fn fault_ahead(&self) -> bool {
-        let space = self.space();
-        let len = space.next_chunk_len(HUGE_PAGE);
-        if space.chunks.last_key_value().is_none_or(|(&last, _)| space.is_free(last)) {
-            return false;
+    /// Adds a chunk whose pages are already there, unless some chunk holds no block.
+    pub fn add_spare_chunk(&self) {
+        let len = match &*self.space.lock() {
+            space if space.free_chunks().next().is_some() => return,
+            space => space.next_chunk_len(HUGE_PAGE),
+        };
+        if let Ok(mut chunk) = NodeBuffer::new(len, self.memory) {
+            chunk.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+            self.space.lock().add_chunk(chunk);
         }
-        drop(space);
-        let Ok(mut chunk) = NodeBuffer::new(len, self.memory) else { return false };
-        chunk.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-        self.space().add_chunk(chunk);
-        true
     }
 
     /// Gives back the chunks that hold no block.
     pub fn trim(&self) {
-        let mut space = self.space();
-        let spare: Vec<u64> =
-            space.chunks.keys().copied().filter(|&number| space.is_free(number)).collect();
-        spare.into_iter().for_each(|number| space.remove_chunk(number));
+        let mut space = self.space.lock();
+        for number in space.free_chunks().collect::<Vec<_>>() {
+            space.remove_chunk(number);
+        }
     }
 
     /// Makes a block of `len` bytes, aligned to a cache line. `fill` finds old contents in it.
     pub fn build(self: &Arc<Self>, len: usize, fill: impl FnOnce(&mut [u8])) -> io::Result<Block> {
         u32::try_from(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
         let size = (LINE + len).next_multiple_of(GRANULE);
-        let mut space = self.space();
+        let mut space = self.space.lock();
         let place = match space.free_by_size.range((size, (0, 0))..).next() {
             Some(&(_, place)) => place,
             None => {
@@ -122,11 +128,15 @@ impl Arena {
                 space.add_chunk(NodeBuffer::new(len, self.memory)?)
             }
         };
+        let grows = place.1 == 0 && space.is_free(place.0) && space.mapped >= LARGE_ARENA;
         let found = space.remove_free(place);
         space.add_free((place.0, place.1 + size), found - size);
-        let start = space.chunks[&place.0].as_mut_ptr().wrapping_add(place.1);
+        let start = space.chunks[&place.0].0.as_mut_ptr().wrapping_add(place.1);
         drop(space);
         self.used.fetch_add(size as u64, Ordering::Relaxed);
+        if grows && let Some(grown) = &self.grown {
+            _ = grown.send(self.clone());
+        }
 
         let header = NonNull::new(start.cast::<Header>()).expect("a mapping is not null");
         // SAFETY: the `size` bytes at `start` just left the free list, so they are ours alone, and
@@ -143,7 +153,7 @@ impl Arena {
 
     fn release(&self, (chunk, mut offset): Place, mut size: usize) {
         let used = self.used.fetch_sub(size as u64, Ordering::Relaxed) as usize - size;
-        let mut space = self.space();
+        let mut space = self.space.lock();
         size += space.remove_free((chunk, offset + size));
         if let Some((&(_, before), &len)) =
             space.free.range((chunk, 0)..(chunk, offset)).next_back()
@@ -182,6 +192,11 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
+    /// Starts to load what a clone or a drop changes.
+    pub fn prefetch_owners(&self) {
+        prefetch_item(slice::from_ref(self.owners()), 0);
+    }
+
     fn owners(&self) -> &AtomicUsize {
         // SAFETY: the header lives as long as any owner.
         unsafe { &self.header.as_ref().owners }

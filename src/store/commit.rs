@@ -4,19 +4,23 @@
 //! fsync of the one before it, and commits that queue up behind one fsync share the next. If a
 //! commit fails, all that built on it fail too, and the head goes back to the published snapshot.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use futures_channel::oneshot;
+use parking_lot::Mutex;
 
 use super::disk::Disk;
 use super::error::{Error, ErrorKind, Result};
 use super::log::Log;
-use super::memory::{Memory, lock};
+use super::memory::Memory;
 use super::snapshot::Snapshot;
 use super::table::TableId;
 use super::versions::Published;
+
+/// The most commits that join another's fsync, so that a stream of them cannot put it off.
+const LARGEST_GROUP: usize = 4096;
 
 /// A transaction's result on its way to the disk.
 pub(super) struct Commit {
@@ -60,12 +64,12 @@ impl Pipeline {
     }
 
     pub fn head(&self) -> Arc<Snapshot> {
-        lock(&self.head).snapshot.clone()
+        self.head.lock().snapshot.clone()
     }
 
     /// Refuses later commits. The disk's thread ends when it has written the earlier ones.
     pub fn close(&self) {
-        lock(&self.head).route = Route::Closed;
+        self.head.lock().route = Route::Closed;
     }
 
     /// Makes `snapshot`, which was built on `base`, the head. The caller holds the writer's lock.
@@ -76,7 +80,7 @@ impl Pipeline {
         logs: Vec<(TableId, Log)>,
     ) -> impl Future<Output = Result<()>> + Send + use<> {
         let (done, outcome) = oneshot::channel();
-        let head = &mut *lock(&self.head);
+        let head = &mut *self.head.lock();
         match &head.route {
             _ if !Arc::ptr_eq(base, &head.snapshot) => {
                 _ = done.send(Err(head.last_failure.clone().unwrap_or_else(closed)))
@@ -99,22 +103,23 @@ impl Pipeline {
 
     /// The disk thread's loop.
     pub fn write_commits(&self, mut disk: Disk, queue: &Receiver<Commit>) {
-        while let Ok(mut last) = queue.recv() {
-            let (mut logs, mut waiting) = (std::mem::take(&mut last.logs), Vec::new());
-            for mut next in queue.try_iter().collect::<Vec<_>>() {
-                logs.append(&mut next.logs);
-                waiting.push(std::mem::replace(&mut last, next).done);
+        while let Ok(first) = queue.recv() {
+            let (mut latest, mut logs, mut waiting) =
+                (first.snapshot, first.logs, vec![first.done]);
+            for next in queue.try_iter().take(LARGEST_GROUP) {
+                latest = next.snapshot;
+                logs.extend(next.logs);
+                waiting.push(next.done);
             }
-            waiting.push(last.done);
             let durable = self.published.read().share();
             let started = Instant::now();
-            let outcome = disk.write(&durable, &last.snapshot, logs);
+            let outcome = disk.write(&durable, &latest, logs);
             metrics::histogram!("numapool_commit_duration_seconds").record(started.elapsed());
             match &outcome {
-                Ok(()) => self.published.publish(last.snapshot, &self.memory),
+                Ok(()) => self.published.publish(latest, &self.memory),
                 Err(error) => {
                     tracing::error!(%error, "a commit failed; reads go on");
-                    let mut head = lock(&self.head);
+                    let mut head = self.head.lock();
                     waiting.extend(queue.try_iter().map(|commit| commit.done));
                     (head.snapshot, head.last_failure) = (durable.clone(), Some(error.clone()));
                 }

@@ -1,14 +1,17 @@
 //! The store itself: opening it, and starting reads and writes.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
 
 use super::commit::{Pipeline, Route};
 use super::disk::Disk;
 use super::error::{Error, ErrorKind, Result};
-use super::memory::{Memory, lock};
+use super::memory::Memory;
 use super::placement::{self, NodeBytes};
+use super::prefault;
 use super::snapshot::Snapshot;
 use super::transaction::Transaction;
 use super::versions::{Pinned, Reader};
@@ -40,7 +43,9 @@ impl Store {
     /// # Errors
     /// A directory that is in use, damaged or from a later version is refused and left as it is.
     pub fn open(directory: &Path, plan: &Plan, options: Options) -> Result<Self> {
-        let memory = Memory::new(plan);
+        let refused =
+            |cause| Error::new(ErrorKind::Storage, format!("cannot start a thread: {cause}"));
+        let memory = Memory::new(plan, Some(prefault::start(plan).map_err(refused)?));
         let (disk, snapshot) =
             Disk::open(directory, &memory, options.progress.as_deref().unwrap_or(&|_, _| ()))?;
         let (sender, queue) = mpsc::channel();
@@ -50,16 +55,14 @@ impl Store {
             plan.release_thread();
             pipeline.write_commits(disk, &queue);
         });
-        let refused = |cause| {
-            Error::new(ErrorKind::Storage, format!("cannot start the commit thread: {cause}"))
-        };
-        *lock(&store.0.disk_thread) = Some(thread.map_err(refused)?);
+        *store.0.disk_thread.lock() = Some(thread.map_err(refused)?);
         Ok(store)
     }
 
     /// An empty store that keeps nothing on disk.
     pub fn in_memory(plan: &Plan, options: Options) -> Self {
-        Self::new(Pipeline::new(Snapshot::default(), Memory::new(plan), Route::Memory), &options)
+        let memory = Memory::new(plan, None);
+        Self::new(Pipeline::new(Snapshot::default(), memory, Route::Memory), &options)
     }
 
     fn new(pipeline: Arc<Pipeline>, options: &Options) -> Self {
@@ -109,7 +112,7 @@ impl Inner {
     fn close(&self) {
         self.pipeline.close();
         // The disk's thread can itself drop the last handle, when it wakes a task of a stopped pool.
-        if let Some(disk_thread) = lock(&self.disk_thread).take()
+        if let Some(disk_thread) = self.disk_thread.lock().take()
             && disk_thread.thread().id() != thread::current().id()
         {
             _ = disk_thread.join();

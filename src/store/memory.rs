@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::thread;
-use std::time::Duration;
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use super::arena::{Arena, Block};
 use super::error::{Error, ErrorKind, Result};
@@ -25,15 +25,12 @@ pub(super) struct Memory {
     reclaimable: Mutex<VecDeque<Weak<dyn Reclaim>>>,
 }
 
-/// Locks state that stays sound if a holder panics.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Memory {
-    pub fn new(plan: &Plan) -> Arc<Self> {
+    /// `grown` is sent each large arena that starts on a new chunk.
+    pub fn new(plan: &Plan, grown: Option<Sender<Arc<Arena>>>) -> Arc<Self> {
+        let arena = |memory| Arena::new(memory, grown.clone());
         Arc::new(Self {
-            nodes: plan.nodes.iter().map(|node| (node.id, Arena::new(node.memory))).collect(),
+            nodes: plan.nodes.iter().map(|node| (node.id, arena(node.memory))).collect(),
             placement: plan.tables.clone(),
             limit: AtomicU64::new(u64::MAX),
             reclaimable: Mutex::default(),
@@ -53,24 +50,6 @@ impl Memory {
         built.map_err(|cause| Error::new(ErrorKind::OutOfMemory, format!("Out of memory: {cause}")))
     }
 
-    /// Runs `fill` while another thread takes the page faults, which are much of a load's time.
-    pub fn faulting_ahead<T>(&self, fill: impl FnOnce() -> T) -> T {
-        let arenas = || self.nodes.iter().map(|(_, arena)| arena);
-        let filled = thread::scope(|scope| {
-            let (_running, stopped) = mpsc::channel::<()>();
-            scope.spawn(move || {
-                let mut pause = Duration::ZERO;
-                while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                    let added = arenas().filter(|arena| arena.fault_ahead()).count();
-                    pause = Duration::from_millis((added == 0).into());
-                }
-            });
-            fill()
-        });
-        arenas().for_each(|arena| arena.trim());
-        filled
-    }
-
     /// Whether a table belongs on every node. One that was dealt out must first shrink to half the
     /// threshold, so that a table near it does not move at each commit.
     pub fn replicates(&self, database: &str, table: &str, bytes: u64, replicated: bool) -> bool {
@@ -88,7 +67,7 @@ impl Memory {
 
     /// Notes a holder of old data, to be reclaimed if the limit is reached.
     pub fn offer(&self, holder: Weak<dyn Reclaim>) {
-        let mut reclaimable = lock(&self.reclaimable);
+        let mut reclaimable = self.reclaimable.lock();
         if reclaimable.len() == reclaimable.capacity() {
             reclaimable.retain(|holder| holder.strong_count() > 0);
         }
@@ -99,7 +78,7 @@ impl Memory {
     pub fn ensure_room(&self, outside: u64) -> Result<()> {
         let limit = self.limit.load(Ordering::Relaxed);
         while self.used() + outside > limit {
-            let oldest = lock(&self.reclaimable).pop_front().ok_or_else(|| {
+            let oldest = self.reclaimable.lock().pop_front().ok_or_else(|| {
                 let message = format!(
                     "Out of memory: this write would pass the limit of {limit} bytes; delete data or raise the limit"
                 );

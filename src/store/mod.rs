@@ -15,6 +15,7 @@ mod memory;
 mod model;
 mod pending;
 mod placement;
+mod prefault;
 mod scratch;
 mod snapshot;
 mod table;

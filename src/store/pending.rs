@@ -1,6 +1,7 @@
 //! Changes to one index, gathered so that they reach its tree sorted and together.
 
 use std::hash::BuildHasher;
+use std::ops::Bound;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
@@ -23,6 +24,8 @@ pub(super) struct Pending {
     changes: Scratch<Change>,
     /// Whether some key has failed to exceed the one before it.
     scattered: bool,
+    /// Whether the first change is known to lie past the index's last entry.
+    appending: bool,
     /// The offset of the latest change to each key, among the first `hashed`. Filled on demand.
     latest: HashTable<u64>,
     hashed: usize,
@@ -79,6 +82,19 @@ impl Pending {
         Some(change_at(bytes, *found).1)
     }
 
+    /// Whether `index` would have an entry for `key` after these changes.
+    pub fn holds(&mut self, index: &Index, key: &[u8]) -> bool {
+        if !self.extends_order(key) {
+            return self.get(key).map_or_else(|| index.get(key).is_some(), |kept| !kept.is_empty());
+        }
+        // Asked at the second change only, so that other writes pay little for it.
+        if let [[_, first]] = *self.changes {
+            let first = Bound::Included(change_at(&self.bytes, first).0);
+            self.appending = index.span(first, Bound::Unbounded).is_empty();
+        }
+        !self.appending && index.get(key).is_some()
+    }
+
     /// Puts the changes in key order, and those to one key in the order they were made.
     fn sort(&mut self) {
         if std::mem::take(&mut self.scattered) {
@@ -127,7 +143,7 @@ impl Pending {
         self.bytes.clear();
         self.changes.clear();
         self.latest.clear();
-        self.hashed = 0;
+        (self.hashed, self.appending) = (0, false);
         Ok(())
     }
 }

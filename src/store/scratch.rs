@@ -42,11 +42,18 @@ impl<T: Pod> Scratch<T> {
     #[cold]
     fn grow(&mut self, items: &[T]) {
         // Pages that are never written cost nothing.
-        let bytes = 3 * (size_of_val(&**self) + size_of_val(items));
-        let buffer = NodeBuffer::new(bytes, None)
-            .unwrap_or_else(|_| handle_alloc_error(Layout::for_value(&**self)));
-        let old = std::mem::replace(self, Self::Large(buffer, 0));
-        self.extend(&old);
+        let bytes = 2 * (size_of_val(&**self) + size_of_val(items));
+        let grown = match self {
+            Self::Large(buffer, _) => buffer.grow(bytes),
+            Self::Small(small) => {
+                let small = std::mem::take(small);
+                NodeBuffer::new(bytes, None).map(|buffer| {
+                    *self = Self::Large(buffer, 0);
+                    self.extend(&small);
+                })
+            }
+        };
+        grown.unwrap_or_else(|_| handle_alloc_error(Layout::for_value(&**self)));
         self.extend(items);
     }
 

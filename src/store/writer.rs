@@ -37,7 +37,7 @@ pub struct TableWriter {
     keys: Vec<Vec<u8>>,
 }
 
-/// Whether `bytes` of pending changes are worth applying. Scattered ones may rewrite every leaf,
+/// Whether pending changes are worth applying. Scattered ones may rewrite every leaf,
 /// so they wait until they are a fair share of the table.
 pub(super) fn worth_applying(table: &Table, pending: &[Pending]) -> bool {
     let bytes = pending.iter().map(Pending::bytes).sum::<u64>();
@@ -151,8 +151,8 @@ impl TableWriter {
         self.replace(Some(&old), None).map(|()| true)
     }
 
-    /// After an insert's duplicate error, the row's value in `column`.
-    pub fn refused_value(&self, column: usize) -> Value<'_> {
+    /// The value in `column` of the last row that was inserted, or refused as a duplicate.
+    pub fn last_value(&self, column: usize) -> Value<'_> {
         self.table.def.columns[column].ty.value(self.table.cells(&self.record)[column])
     }
 
@@ -304,10 +304,7 @@ impl TableWriter {
             let Some(cells) = &new_cells else { continue };
             if index.write_key(|column| cells[column], key) {
                 write_old_key(number, old_key);
-                let taken = |record: &[u8]| !record.is_empty();
-                if key != old_key
-                    && pending[number].get(key).map_or_else(|| index.get(key).is_some(), taken)
-                {
+                if key != old_key && pending[number].holds(index, key) {
                     self.conflict = Some(number);
                     return Err(table.duplicate(index, |column| cells[column]));
                 }

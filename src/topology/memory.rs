@@ -63,6 +63,19 @@ impl NodeBuffer {
         self.bound
     }
 
+    /// Lengthens it to at least `len` bytes. The kernel moves its pages rather than their contents.
+    #[cfg(feature = "server")]
+    pub(crate) fn grow(&mut self, len: usize) -> io::Result<()> {
+        // The kernel aligns a mapping for huge pages if its length is a multiple of theirs.
+        let (old, len) = (mapped_len(self.len), len.max(self.len).next_multiple_of(HUGE_PAGE));
+        // SAFETY: the range is our own mapping, and `&mut self` rules out references into it.
+        let start =
+            unsafe { libc::mremap(self.start.as_ptr().cast(), old, len, libc::MREMAP_MAYMOVE) };
+        let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
+        (self.start, self.len) = (start.ok_or_else(io::Error::last_os_error)?, len);
+        Ok(())
+    }
+
     /// The first byte. No reference to the contents is made, so earlier pointers stay valid.
     pub fn as_mut_ptr(&self) -> *mut u8 {
         self.start.as_ptr()

@@ -74,6 +74,36 @@ fn rewriting_rows_for_ever_does_not_grow_the_file_for_ever() {
     assert!(size < 20 << 20, "2 MB of rows and 38 MB of changes take {size} bytes");
 }
 
+/// Rows of up to 3 KB, and a few of over 8, end at many places in a log's tail and beyond it.
+#[test]
+fn small_commits_to_several_tables_survive_a_crash_after_each() {
+    let (mut directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let mut store = open(directory.path()).unwrap();
+    let columns = || vec![Column::new("id", INT), Column::new("body", varchar(10_000))];
+    let ids = ["a", "b"].map(|name| create(&store, table_def(name, columns(), &[0])));
+    let both = |store: &Store| ["a", "b"].map(|name| dump(&store.read(), name));
+    for round in 0..60 {
+        let change = |transaction: &mut Transaction| {
+            ids[random.usize(..2)..].iter().try_for_each(|&id| {
+                let len = if round % 9 == 8 { 9000 } else { random.usize(..3000) };
+                let body = format!("{round:len$}");
+                let row = [Value::Int(random.i64(..).rem_euclid(5)), text(&body)];
+                statement(transaction, id, |writer| {
+                    writer.delete(&row)?;
+                    (round % 4 > 0).then(|| writer.insert(&row)).transpose().map(drop)
+                })
+            })
+        };
+        commit(&store, change).unwrap();
+        let crashed = copy(directory.path());
+        let restarted = open(crashed.path()).unwrap();
+        assert!(both(&restarted) == both(&store), "round {round}");
+        if round % 7 == 0 {
+            (store, directory) = (restarted, crashed);
+        }
+    }
+}
+
 #[test]
 fn a_directory_serves_one_store_at_a_time() {
     let directory = tempdir().unwrap();
@@ -179,12 +209,13 @@ fn write_the_fixture() {
     let id = create(&store, fixture_def());
     write(&store, id, |writer| writer.insert(&row).and(writer.insert(&[Value::Null; 16]))).unwrap();
     let id = create(&store, items("items"));
-    fill(&store, id, 3).unwrap();
+    // Enough for a numbered piece. The later commit is in the log's tail.
+    fill(&store, id, 50).unwrap();
     let row = [Value::Int(1), Value::Int(10), text("updated")];
     write(&store, id, |writer| {
         writer
             .update(&row, &row)
-            .and((2..=3).try_for_each(|id| writer.delete(&[Value::Int(id); 3])))
+            .and((2..=50).try_for_each(|id| writer.delete(&[Value::Int(id); 3])))
     })
     .unwrap();
 }
@@ -206,6 +237,6 @@ fn the_directories_of_all_formats_open() {
         let id = snapshot.table("app", "items").unwrap().id();
         write(&store, id, |writer| writer.insert(&[Value::Null, Value::Int(0), Value::Null]))
             .unwrap();
-        assert_eq!(dump(&store.read(), "items"), ["1|10|updated", "4|0|NULL"]);
+        assert_eq!(dump(&store.read(), "items"), ["1|10|updated", "51|0|NULL"]);
     }
 }

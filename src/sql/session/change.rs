@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::inserter::assign;
 use super::state::Session;
-use super::write::Write;
+use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::emit::Results;
 use crate::sql::exec::pooled::Host;
@@ -18,9 +18,6 @@ use crate::sql::text::cursor::Cursor;
 use crate::sql::text::parser::Extent;
 use crate::sql::values::Params;
 use crate::store::{DateTime, OwnedValue, Snapshot, TableDef, TableWriter, Value};
-
-/// How many rows are changed between two chances to yield.
-const ROWS_PER_SLICE: u64 = 64;
 
 impl Session {
     pub(super) async fn run_locked(
@@ -48,11 +45,14 @@ impl Session {
         } {
             Ok(query) if matches!(query.action, Action::Lock) => {
                 sink.begin_rows(&query.columns, self.status());
-                self.read_all(&query, snapshot, self.settings(), watch, sink).await.map(|()| None)
+                let settings = self.settings();
+                self.read_all(&query, snapshot.clone(), settings, watch, sink).await.map(|()| None)
             }
             Ok(query) => self.change(&query, &mut write, watch).await.map(Some),
             Err(error) => Err(error),
         };
+        // The commit thread frees what this statement replaces, after it has sent the answer on.
+        drop(snapshot);
         self.execution.report.kind = kind;
         match self.end_write(write, result).await? {
             Some(outcome) => sink.done(outcome, self.status()),
@@ -190,7 +190,7 @@ impl RowSink for Apply<'_> {
     fn done(&mut self, _: Outcome, _: Status) {}
 
     fn is_full(&self) -> bool {
-        self.error.is_some() || self.matched >= self.flushed + ROWS_PER_SLICE
+        self.error.is_some() || self.matched >= self.flushed + ROWS_PER_SLICE as u64
     }
 
     async fn flush(&mut self) -> Result<()> {

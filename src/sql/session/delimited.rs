@@ -52,7 +52,7 @@ impl Format {
             at += length;
             if at == text.len() {
                 return Ok(Some(at));
-            } else if text[at..].starts_with(&self.line_end) {
+            } else if starts_with(&text[at..], &self.line_end) {
                 return Ok(Some(at + self.line_end.len()));
             }
             at += self.field_end.len();
@@ -71,8 +71,8 @@ impl Format {
         let escape = self.escape.filter(|&escape| Some(escape) != self.quote);
         let ends_at = |at: usize| {
             (is_last && at == text.len())
-                || text[at..].starts_with(&self.line_end)
-                || text[at..].starts_with(&self.field_end)
+                || starts_with(&text[at..], &self.line_end)
+                || starts_with(&text[at..], &self.field_end)
         };
         let stops = quote.map_or([self.field_end[0], self.line_end[0]], |quote| [quote; 2]);
         // A terminator or an escape must be seen whole before it is judged.
@@ -117,6 +117,12 @@ impl Format {
         self.escape.is_some_and(|escape| raw == [escape, b'N'])
             || (!quoted && self.quote.is_some() && raw == b"NULL")
     }
+}
+
+/// Compares in line, since a terminator is shorter than a call to `memcmp`.
+#[inline]
+fn starts_with(text: &[u8], terminator: &[u8]) -> bool {
+    text.len() >= terminator.len() && terminator.iter().zip(text).all(|(a, b)| a == b)
 }
 
 /// MySQL would keep the carriage return in the last column, where nobody wants it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::environment::Moment;
 use super::inserter::{Inserter, OnDuplicate};
 use super::state::Session;
-use super::write::Write;
+use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval;
 use crate::sql::plan::bind::{Binder, Scope};
@@ -19,9 +19,6 @@ use crate::sql::text::{latin1, literal};
 use crate::sql::values::{Tag, Values};
 use crate::store::{DateTime, TableDef, Value};
 use crate::yield_if_needed;
-
-/// How many rows are read or written between two chances to yield.
-pub const ROWS_PER_SLICE: usize = 64;
 
 /// An `INSERT` up to its table's name.
 pub struct Head {
@@ -133,7 +130,7 @@ impl Session {
                 watch.check()?;
             }
         }
-        let counts = inserter.counts;
+        let (counts, last_insert_id) = (inserter.counts, inserter.last_insert_id());
         write.transaction.finish(inserter.writer)?;
         let duplicates = counts.deleted + counts.updated + counts.skipped;
         let outcome = Outcome {
@@ -141,9 +138,7 @@ impl Session {
                 + counts.deleted
                 + 2 * counts.updated
                 + if self.found_rows { counts.unchanged } else { 0 },
-            last_insert_id: counts
-                .first_generated_id
-                .unwrap_or(if counts.inserted + counts.updated > 0 { counts.last_id } else { 0 }),
+            last_insert_id,
             info: match counts.records {
                 1 => String::new(),
                 records => format!(

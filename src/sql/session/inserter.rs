@@ -27,6 +27,8 @@ pub struct Inserter {
     pub ignore: bool,
     now: DateTime,
     pub counts: Counts,
+    /// The `AUTO_INCREMENT` value of the row that the last record updated, if it met one.
+    updated_id: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,8 +40,6 @@ pub struct Counts {
     pub unchanged: u64,
     pub skipped: u64,
     pub first_generated_id: Option<u64>,
-    /// The `AUTO_INCREMENT` value of the last row, written or not. Kept until one is generated.
-    pub last_id: u64,
 }
 
 impl Inserter {
@@ -69,12 +69,14 @@ impl Inserter {
             ignore: false,
             now,
             counts: Counts::default(),
+            updated_id: None,
         })
     }
 
     /// Inserts the row that starts at `start` in `values`.
     pub fn insert(&mut self, values: &Values, start: usize, warnings: &mut Warnings) -> Result<()> {
-        let Self { def, writer, places, on_duplicate, ignore, now, counts } = self;
+        let Self { def, writer, places, on_duplicate, ignore, now, counts, updated_id } = self;
+        *updated_id = None;
         counts.records += 1;
         let number = counts.records;
         let at_row = |error: store::Error| SqlError::from(error.at_row(number));
@@ -85,24 +87,16 @@ impl Inserter {
                 _ => column.default_value(*now)?,
             });
         }
-        let id_column = def.columns.iter().position(|column| column.auto_increment);
-        let id_of = |value: Value<'_>| {
-            value.to_decimal().and_then(|id| id.round(0)?.units()).unwrap_or(0) as u64
-        };
         let failure = loop {
             let duplicate = match writer.insert(&row) {
                 Ok(generated) => {
                     counts.inserted += 1;
                     counts.first_generated_id = counts.first_generated_id.or(generated);
-                    if let (None, Some(column)) = (counts.first_generated_id, id_column) {
-                        counts.last_id = id_of(row[column]);
-                    }
                     return Ok(());
                 }
                 Err(error) if error.kind() == ErrorKind::Duplicate => error,
                 Err(error) => return Err(at_row(error)),
             };
-            counts.last_id = id_column.map_or(0, |column| id_of(writer.refused_value(column)));
             match &*on_duplicate {
                 OnDuplicate::Replace if writer.make_way()? => counts.deleted += 1,
                 OnDuplicate::Replace => {
@@ -116,7 +110,7 @@ impl Inserter {
                         both.push(convert(column, value).map_err(at_row)?);
                     }
                     let assigned = assign(def, assignments, &mut both, params, *now, writer);
-                    counts.last_id = id_column.map_or(0, |column| id_of(both[column].as_value()));
+                    *updated_id = Some(id_of(def, |column| both[column].as_value()));
                     match assigned {
                         Ok(true) => counts.updated += 1,
                         Ok(false) => counts.unchanged += 1,
@@ -135,6 +129,22 @@ impl Inserter {
         warnings.add(failure);
         Ok(())
     }
+
+    /// The id to report: the first one generated, or else that of the last row, written or not.
+    pub fn last_insert_id(&self) -> u64 {
+        match self.counts.first_generated_id {
+            Some(id) => id,
+            None if self.counts.inserted + self.counts.updated == 0 => 0,
+            None => (self.updated_id)
+                .unwrap_or_else(|| id_of(&self.def, |column| self.writer.last_value(column))),
+        }
+    }
+}
+
+/// A row's `AUTO_INCREMENT` value, or 0.
+fn id_of<'a>(def: &TableDef, value: impl FnOnce(usize) -> Value<'a>) -> u64 {
+    let id = def.columns.iter().position(|column| column.auto_increment).map(value);
+    id.and_then(|id| id.to_decimal()?.round(0)?.units()).unwrap_or(0) as u64
 }
 
 /// `value` as `column` would hold it. NULL and zero dates are left for the writer to judge.

@@ -1,10 +1,10 @@
 //! `LOAD DATA LOCAL INFILE`. The file always comes from the client.
 
 use super::delimited::Format;
-use super::insert::{ROWS_PER_SLICE, column_named};
+use super::insert::column_named;
 use super::inserter::{Inserter, OnDuplicate};
 use super::state::Session;
-use super::write::Write;
+use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::plan::bind::Scope;
 use crate::sql::process::Watch;
@@ -107,6 +107,10 @@ impl Session {
             {
                 let is_blank = load.width > 1 && text[at..at + length] == load.format.line_end;
                 (at, line) = (at + length, line + 1);
+                if line % ROWS_PER_SLICE as u64 == 0 {
+                    yield_if_needed().await;
+                    watch.check()?;
+                }
                 if line <= load.skipped_lines || is_blank {
                     continue;
                 } else if fields.len() != load.width {
@@ -121,10 +125,6 @@ impl Session {
                     latin1::check(def, &fields)?;
                 }
                 load.inserter.insert(&fields, 0, &mut self.warnings)?;
-                if line % ROWS_PER_SLICE as u64 == 0 {
-                    yield_if_needed().await;
-                    watch.check()?;
-                }
             }
             text.drain(..at);
             self.check_length(&text)?;

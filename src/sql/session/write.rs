@@ -12,6 +12,8 @@ use crate::sql::text::cursor::TableName;
 use crate::store::{Savepoint, Snapshot, Table, TableWriter, Transaction};
 use crate::time::{sleep, timeout};
 
+/// How many rows are read or written between two chances to yield.
+pub const ROWS_PER_SLICE: usize = 64;
 /// How often a waiting writer looks for `KILL QUERY`, its deadline and the end of `LOCK TABLES`.
 const LOCK_POLL: Duration = Duration::from_millis(20);
 

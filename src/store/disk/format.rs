@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use redb::TableDefinition;
+use redb::{TableDefinition, TableError};
 use serde::{Deserialize, Serialize};
 
 use crate::store::model::{Collation, TableDef};
@@ -16,6 +16,17 @@ pub const CATALOG: TableDefinition<(), &[u8]> = TableDefinition::new("catalog");
 
 /// A table's log: pieces by rising number, each led by a [`Header`].
 pub type LogTable<'a> = TableDefinition<'a, u64, &'static [u8]>;
+
+/// By table id, the piece that follows all those in the table's log, or nothing.
+pub const TAILS: TableDefinition<u64, &[u8]> = TableDefinition::new("tails");
+
+/// One of redb's tables, which exists only once something was written to it.
+pub fn existing<T>(opened: Result<T, TableError>) -> Result<Option<T>, TableError> {
+    match opened {
+        Err(TableError::TableDoesNotExist(_)) => Ok(None),
+        opened => opened.map(Some),
+    }
+}
 
 pub fn log_name(id: TableId) -> String {
     format!("log-{}", id.0)
@@ -65,11 +76,8 @@ pub struct Header {
 impl Header {
     pub const BYTES: usize = 16;
 
-    /// Writes the header, and returns the room after it.
-    pub fn write<'a>(&self, out: &'a mut [u8]) -> &'a mut [u8] {
-        out[..8].copy_from_slice(&self.rows.to_le_bytes());
-        out[8..Self::BYTES].copy_from_slice(&self.auto_increment.to_le_bytes());
-        &mut out[Self::BYTES..]
+    pub fn to_bytes(&self) -> [u8; Self::BYTES] {
+        bytemuck::cast([self.rows, self.auto_increment].map(u64::to_le_bytes))
     }
 
     pub fn read(piece: &[u8]) -> Option<(Self, &[u8])> {

@@ -10,13 +10,16 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
-
-use crate::store::memory::lock;
+use rustix::fs::{Advice, fadvise};
 
 const HEADER_OFFSET: u64 = 0;
+/// How much is read or written before the kernel is told to drop its copy.
+const CACHED_BYTES: usize = 8 << 20;
 
 #[derive(Debug)]
 enum Operation {
@@ -36,6 +39,7 @@ struct Held {
 struct Inner {
     file: File,
     held: Mutex<Held>,
+    cached: AtomicUsize,
 }
 
 #[derive(Clone, Debug)]
@@ -43,15 +47,24 @@ pub struct HeldFile(Arc<Inner>);
 
 impl HeldFile {
     pub fn new(file: File) -> Self {
-        Self(Arc::new(Inner { file, held: Mutex::default() }))
+        Self(Arc::new(Inner { file, held: Mutex::default(), cached: 0.into() }))
     }
 
     /// Does what was held back, and lets later writes through.
     pub fn release(&self) -> io::Result<()> {
-        let mut held = lock(&self.0.held);
+        let mut held = self.0.held.lock();
         self.run(&mut held)?;
         held.released = true;
         Ok(())
+    }
+
+    /// Keeps the file out of the page cache, where a second copy of the tables would crowd them off
+    /// their nodes. The advice drops clean pages and starts writing the others.
+    fn count_cached(&self, bytes: usize) {
+        if self.0.cached.fetch_add(bytes, Relaxed) >= CACHED_BYTES {
+            self.0.cached.store(0, Relaxed);
+            _ = fadvise(&self.0.file, 0, None, Advice::DontNeed);
+        }
     }
 
     fn run(&self, held: &mut Held) -> io::Result<()> {
@@ -77,11 +90,12 @@ impl HeldFile {
 
 impl StorageBackend for HeldFile {
     fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.len_after(&lock(&self.0.held).operations)?)
+        Ok(self.len_after(&self.0.held.lock().operations)?)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        let (held, end) = (lock(&self.0.held), offset + out.len() as u64);
+        self.count_cached(out.len());
+        let (held, end) = (self.0.held.lock(), offset + out.len() as u64);
         let held = &held.operations;
         if let Err(error) = self.0.file.read_exact_at(out, offset) {
             if error.kind() != io::ErrorKind::UnexpectedEof || end > self.len_after(held)? {
@@ -110,7 +124,7 @@ impl StorageBackend for HeldFile {
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        match &mut *lock(&self.0.held) {
+        match &mut *self.0.held.lock() {
             Held { released: true, .. } => self.0.file.set_len(len)?,
             held => held.operations.push(Operation::SetLen(len)),
         }
@@ -118,7 +132,7 @@ impl StorageBackend for HeldFile {
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {
-        let mut held = lock(&self.0.held);
+        let mut held = self.0.held.lock();
         held.operations.push(Operation::Sync);
         if held.released {
             self.run(&mut held)?;
@@ -127,7 +141,8 @@ impl StorageBackend for HeldFile {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), BackendError> {
-        match &mut *lock(&self.0.held) {
+        self.count_cached(bytes.len());
+        match &mut *self.0.held.lock() {
             Held { released: true, .. } if offset != HEADER_OFFSET => {
                 self.0.file.write_all_at(bytes, offset)?
             }

@@ -2,7 +2,7 @@
 
 use super::cell::{Cell, Width};
 use super::collation::Collation;
-use super::decimal::{Decimal, Numeral};
+use super::decimal::{Decimal, Numeral, plain_digits};
 use super::json;
 use super::schema::{Column, ColumnDefault};
 use super::temporal::{DateTime, Time, full_year};
@@ -133,10 +133,8 @@ impl Column {
                 .in_range(Some(value.to_f64()).filter(|number| number.is_finite()))
                 .map(|number| number.round_ties_even() as i128),
             Value::Text(text) | Value::Bytes(text) => {
-                if let Some(plain) =
-                    std::str::from_utf8(text).ok().and_then(|text| text.parse().ok())
-                {
-                    return Ok(plain);
+                if let Some(plain) = plain_digits(text) {
+                    return Ok(plain.into());
                 }
                 match Numeral::scan(text) {
                     None => Err(self.incorrect(ErrorKind::BadValue, "integer", value)),

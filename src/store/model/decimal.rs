@@ -19,6 +19,8 @@ pub struct Decimal {
 
 /// Every number of this many digits fits in the units.
 const WIDEST: u32 = 76;
+/// Every number of this many digits fits in an `i64`, whose arithmetic is far quicker.
+const NARROW: usize = 18;
 
 fn power_of_ten(exponent: u32) -> Option<I256> {
     match 10_i128.checked_pow(exponent) {
@@ -47,6 +49,13 @@ pub(super) struct Numeral<'a> {
 
 pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
+}
+
+/// The value of a text of 1 to 18 digits and nothing else.
+#[inline]
+pub(super) fn plain_digits(text: &[u8]) -> Option<i64> {
+    let digit = |n: i64, byte: &u8| byte.is_ascii_digit().then(|| n * 10 + i64::from(byte - b'0'));
+    (1..=NARROW).contains(&text.len()).then(|| text.iter().try_fold(0, digit))?
 }
 
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {
@@ -88,8 +97,10 @@ impl<'a> Numeral<'a> {
     pub fn to_decimal(&self, scale: u8) -> Option<Decimal> {
         let kept = self.whole.len() as i64 + self.exponent + i64::from(scale);
         let mut digits = self.whole.iter().chain(self.fraction).map(|digit| digit - b'0');
-        let mut units = I256::ZERO;
-        for _ in 0..kept {
+        let narrow = kept.clamp(0, NARROW as i64);
+        let first = (0..narrow).fold(0, |n, _| n * 10 + i64::from(digits.next().unwrap_or(0)));
+        let mut units = I256::from(first);
+        for _ in narrow..kept {
             let digit = match digits.next() {
                 None if units == 0 => break,
                 digit => digit.unwrap_or(0),

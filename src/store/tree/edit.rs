@@ -102,6 +102,7 @@ impl Rewrite<'_> {
         mut edits: &[Edit<'_>],
         out: &mut Vec<Node>,
     ) -> Result<()> {
+        branch.prefetch_owners();
         let (mut children, mut copied) = (Vec::with_capacity(branch.children.len() + 1), 0);
         // The keys still bound the children if none is added or lost, and no key goes before them.
         let mut same_keys =

@@ -66,6 +66,12 @@ impl Leaf {
         Page { bytes: self.bytes(), layout, len: self.len() }
     }
 
+    pub fn prefetch_owners(&self) {
+        if let Blocks::One(block) = &self.blocks {
+            block.prefetch_owners();
+        }
+    }
+
     /// Calls `each` with every copy and the node that it is meant to be on.
     pub fn visit_copies<'a>(&'a self, memory: &Memory, each: &mut impl FnMut(NodeId, &'a [u8])) {
         match &self.blocks {

@@ -55,7 +55,24 @@ impl Node {
     }
 }
 
+impl Drop for Branch {
+    fn drop(&mut self) {
+        self.prefetch_owners();
+    }
+}
+
 impl Branch {
+    /// Starts to load the counts of the children's owners. Atomic changes would wait for each in turn.
+    pub fn prefetch_owners(&self) {
+        for child in &self.children {
+            match child {
+                Node::Leaf(leaf) => leaf.prefetch_owners(),
+                // An `Arc` keeps its counts just before its value.
+                Node::Branch(branch) => prefetch_item(std::slice::from_ref(&**branch), 0),
+            }
+        }
+    }
+
     pub fn len(&self) -> u64 {
         self.ends[self.ends.len() - 1]
     }
