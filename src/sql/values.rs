@@ -1,5 +1,7 @@
 //! A compact, reusable list of values: parameters, and rows laid end to end.
 
+use std::sync::OnceLock;
+
 use super::error::{Result, SqlError, excerpt};
 use crate::store::{DateTime, Decimal, Time, Value};
 
@@ -204,9 +206,16 @@ pub struct Params {
     pub(super) lists: Vec<Vec<usize>>,
     /// Whether what would be a warning in a read is an error, as in a write.
     pub(super) strict: bool,
+    /// The statement's time, once something has asked for it.
+    pub(super) time: OnceLock<DateTime>,
 }
 
 impl Params {
+    /// The statement's time, which is the same for all its parts.
+    pub(super) fn now(&self) -> DateTime {
+        *self.time.get_or_init(DateTime::now)
+    }
+
     /// Adds the next parameter.
     #[inline]
     pub fn push(&mut self, value: Value<'_>) {

@@ -103,9 +103,35 @@ impl Table {
     /// Calls `each` with what [`fetch`](Self::fetch) gives for each entry, but waits less for memory.
     pub fn fetch_many<'a, 'e>(
         &'a self,
-        mut entries: impl Iterator<Item = Row<'e>>,
+        entries: impl Iterator<Item = Row<'e>>,
         key_buffer: &mut Vec<u8>,
         mut each: impl FnMut(Row<'a>),
+    ) {
+        self.with_primary_keys(entries, key_buffer, |keys| {
+            let found = |row: Option<Row<'a>>| each(row.expect("each index entry has a row"));
+            self.primary().tree.get_many(keys, found);
+        });
+    }
+
+    /// Calls `each` with the position in the primary index of each entry's row.
+    pub fn positions<'e>(
+        &self,
+        entries: impl Iterator<Item = Row<'e>>,
+        key_buffer: &mut Vec<u8>,
+        mut each: impl FnMut(u64),
+    ) {
+        self.with_primary_keys(entries, key_buffer, |keys| {
+            self.primary().tree.ranks::<OVERLAP>(keys, |rank| each(rank - 1));
+        });
+    }
+
+    /// Calls `each` with the primary keys of as many entries at a time as a tree looks up together.
+    #[inline]
+    fn with_primary_keys<'e>(
+        &self,
+        mut entries: impl Iterator<Item = Row<'e>>,
+        key_buffer: &mut Vec<u8>,
+        mut each: impl FnMut(&[Probe<'_>]),
     ) {
         loop {
             key_buffer.clear();
@@ -119,8 +145,7 @@ impl Table {
             for (key, &[start, end]) in keys.iter_mut().zip(ends[..=count].array_windows()) {
                 *key = Probe::at(&key_buffer[start..end]);
             }
-            let found = |row: Option<Row<'a>>| each(row.expect("each index entry has a row"));
-            self.primary().tree.get_many(&keys[..count], found);
+            each(&keys[..count]);
             if count < OVERLAP {
                 return;
             }

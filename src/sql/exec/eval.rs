@@ -57,6 +57,10 @@ impl<'a> Frame<'a> {
     fn compute(&self, expr: &'a Expr) -> Result<Value<'a>> {
         match expr {
             Expr::Literal(value) => Ok(value.as_value()),
+            Expr::Now(None) => Ok(Value::Date(self.params.now().date())),
+            Expr::Now(Some(digits)) => {
+                Ok(Value::DateTime(self.params.now().truncate(*digits), *digits))
+            }
             Expr::Aggregate(_) => unreachable!("grouping replaces every aggregate with a column"),
             Expr::Cast(cast, inner) => {
                 cast::apply(cast, self.value(inner)?, self.params.strict, self.arena)

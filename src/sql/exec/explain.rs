@@ -30,10 +30,16 @@ impl Execution {
         let access = &query.accesses[self.route.access];
         let kind = match (&access.ranges[..], access.index) {
             _ if access.point => "const",
+            _ if !access.merged.is_empty() => "index_merge",
             ([], 0) if !access.ordered => "ALL",
             ([], _) => "index",
             _ => "range",
         };
+        let mut used: Vec<_> = access.merged.iter().map(|(index, _)| *index).collect();
+        used.extend(used.is_empty().then_some(access.index));
+        used.sort_unstable();
+        used.dedup();
+        let names: Vec<_> = used.into_iter().map(|index| table.indexes()[index].name()).collect();
         let notes = [
             (!self.route.filter.is_empty(), "Using where"),
             (access.covering && access.index > 0, "Using index"),
@@ -51,7 +57,7 @@ impl Execution {
         Ok([
             Some(table.def().name.clone()),
             Some(kind.into()),
-            (kind != "ALL").then(|| table.indexes()[access.index].name().into()),
+            (kind != "ALL").then(|| names.join(",")),
             Some(self.spans.rows.to_string()),
             Some(if self.needs_pool() { "pool" } else { "inline" }.into()),
             (!notes.is_empty()).then(|| notes.join("; ")),

@@ -13,6 +13,8 @@ const FETCH_COST: u64 = 6;
 const SORT_COST: u64 = 2;
 /// An access this cheap is taken without counting the others.
 const CHEAP_ENOUGH: u64 = 1024;
+/// A merge finds its rows without yielding, so with more entries than this the table is scanned.
+const MAX_MERGED_ENTRIES: u64 = 16_384;
 
 /// The positions left to read, in the order of reading.
 #[derive(Clone, Debug, Default)]
@@ -86,6 +88,8 @@ pub struct Locator {
     /// False once a range is wider than its terms, which then have to be checked row by row.
     exact: bool,
     rival: Spans,
+    /// The spans in one secondary index of a merge.
+    entries: Vec<Range<u64>>,
 }
 
 /// What a range is built from.
@@ -140,7 +144,9 @@ impl Locator {
     ) -> (usize, bool) {
         let (mut best, mut best_cost, mut fewest) = ((0, false), u64::MAX, u64::MAX);
         for (number, access) in query.accesses.iter().enumerate() {
-            self.locate(table, access, slots);
+            if !self.locate(table, access, slots, best_cost) {
+                continue;
+            }
             let rows = self.rival.rows;
             fewest = fewest.min(rows);
             let wanted = query.rows_to_stop(access, wanted);
@@ -159,23 +165,62 @@ impl Locator {
         best
     }
 
-    fn locate(&mut self, table: &Table, access: &Access, slots: &Values) {
-        let index = &table.indexes()[access.index];
+    /// Fills `self.rival` for `access`, unless that is a merge which costs more than `limit`.
+    #[inline]
+    fn locate(&mut self, table: &Table, access: &Access, slots: &Values, limit: u64) -> bool {
+        self.rival.clear();
+        self.exact = true;
+        if access.is_whole() {
+            self.rival.list.push(0..table.rows());
+        } else if access.merged.is_empty() {
+            self.add_spans(table, access.index, &access.ranges, slots);
+        } else if !self.merge(table, &access.merged, slots, limit) {
+            return false;
+        }
+        self.rival.normalize(access.reverse);
+        true
+    }
+
+    /// Adds the positions of `ranges` in index number `index` to `self.rival`.
+    fn add_spans(&mut self, table: &Table, index: usize, ranges: &[KeyRange], slots: &Values) {
+        let index = &table.indexes()[index];
         self.key.clear();
         self.keys.clear();
         self.ends.clear();
-        self.rival.clear();
-        self.exact = true;
-        for range in &access.ranges {
+        for range in ranges {
             self.expand(&Search { def: table.def(), index, slots }, range, 0);
-        }
-        if access.ranges.is_empty() {
-            self.rival.list.push(0..index.len());
         }
         let key = |end: &KeyEnd| end.as_ref().map(|at| &self.keys[at.clone()]);
         let bounds = self.ends.iter().map(|(low, high)| (key(low), key(high)));
         index.spans(bounds, |span| self.rival.list.push(span));
-        self.rival.normalize(access.reverse);
+    }
+
+    /// Adds the positions in the primary index of the rows in `sides`, if they are few enough.
+    #[inline(never)]
+    fn merge(
+        &mut self,
+        table: &Table,
+        sides: &[(usize, KeyRange)],
+        slots: &Values,
+        limit: u64,
+    ) -> bool {
+        let mut budget = (limit.min(table.rows()) / FETCH_COST).min(MAX_MERGED_ENTRIES);
+        for (index, range) in sides {
+            let start = self.rival.list.len();
+            self.add_spans(table, *index, std::slice::from_ref(range), slots);
+            if *index == 0 {
+                continue;
+            }
+            self.entries.clear();
+            self.entries.extend(self.rival.list.drain(start..));
+            let count = self.entries.iter().map(|span| span.end - span.start).sum();
+            let Some(left) = budget.checked_sub(count) else { return false };
+            budget = left;
+            let entries =
+                self.entries.iter().flat_map(|span| table.indexes()[*index].rows(span.clone()));
+            table.positions(entries, &mut self.key, |at| self.rival.list.push(at..at + 1));
+        }
+        true
     }
 
     /// Adds the ranges that start with `self.key`, which holds the parts before `part`.

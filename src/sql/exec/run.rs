@@ -130,6 +130,7 @@ impl Execution {
     pub fn begin_statement(&mut self) {
         self.report = Report::default();
         self.params.strict = false;
+        self.params.time.take();
         self.forget_rows_sent();
     }
 
@@ -205,7 +206,7 @@ impl Execution {
             params,
         );
         self.report.kind =
-            if access.ranges.is_empty() { StatementKind::Scan } else { StatementKind::RangeSelect };
+            if access.is_whole() { StatementKind::Scan } else { StatementKind::RangeSelect };
         if let Some(grouping) = &query.grouping {
             route.first_row_decides = grouping.first_row_decides && access.ordered;
             route.by_columns =

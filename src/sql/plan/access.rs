@@ -13,6 +13,8 @@ const MAX_KEYS: usize = 100_000;
 const MAX_CANDIDATES: usize = 4;
 /// An `OR` is tried together with the terms beside it only while that stays cheap.
 const MAX_SHARED_TERMS: usize = 32;
+/// The most sides of an `OR` that may each use another index.
+const MAX_MERGED: usize = 64;
 
 /// What a query asks of an index.
 pub struct Needs<'a> {
@@ -30,14 +32,16 @@ pub fn candidates(table: &Table, needs: &Needs<'_>) -> Vec<Access> {
         .enumerate()
         .map(|(number, index)| access(table.def(), number, index, needs))
         .collect();
+    ranked.extend(merge(table, needs));
     ranked.retain(|(rank, access)| *rank > 0 || access.ordered || access.index == 0);
     ranked.sort_by_key(|(rank, access)| {
         Reverse((access.point, *rank, access.ordered, access.covering))
     });
     let mut kept: Vec<Access> = Vec::new();
     for (_, access) in ranked {
-        let has_covering = kept.iter().any(|kept| kept.covering);
-        let is_plain_scan = access.ranges.is_empty() && !access.ordered;
+        // A merge does not count, since an execution may find it too large.
+        let has_covering = kept.iter().any(|kept| kept.covering && kept.merged.is_empty());
+        let is_plain_scan = access.is_whole() && !access.ordered;
         let is_wanted = if is_plain_scan {
             !has_covering
         } else {
@@ -51,8 +55,7 @@ pub fn candidates(table: &Table, needs: &Needs<'_>) -> Vec<Access> {
 }
 
 fn access(def: &TableDef, number: usize, index: &Index, needs: &Needs<'_>) -> (usize, Access) {
-    let searchable =
-        if index.is_unique() { &index.parts()[..index.declared_parts()] } else { index.parts() };
+    let searchable = searchable(index);
     let (ranges, applied) = best_ranges(def, searchable, needs.filter);
     let point = matches!(&ranges[..], [range] if index.is_unique() && range.equal.len() == searchable.len() && range.equal.iter().all(|slots| slots.len() == 1));
     let direction = needs.order.and_then(|order| direction(def, index, order, needs.filter));
@@ -64,26 +67,80 @@ fn access(def: &TableDef, number: usize, index: &Index, needs: &Needs<'_>) -> (u
         ordered: point || direction.is_some(),
         reverse: direction.unwrap_or(false),
         ranges,
+        merged: Vec::new(),
     };
     (rank(&access.ranges), access)
 }
 
+fn searchable(index: &Index) -> &[KeyPart] {
+    if index.is_unique() { &index.parts()[..index.declared_parts()] } else { index.parts() }
+}
+
+/// An access for the narrowest `OR` whose sides each have an index, but not all the same one.
+fn merge(table: &Table, needs: &Needs<'_>) -> Option<(usize, Access)> {
+    let (def, shared) = (table.def(), shared_terms(needs.filter));
+    let narrowest = |side: &Expr| {
+        let terms: Vec<_> = side.terms().iter().chain(shared).collect();
+        let ranges = table.indexes().iter().enumerate().filter_map(|(number, index)| {
+            let range_of = |terms| key_range(def, searchable(index), terms).0;
+            let range = range_of(&terms);
+            (range != range_of(&terms[side.terms().len()..])).then_some((number, range))
+        });
+        ranges.min_by_key(|(_, range)| Reverse(rank([range])))
+    };
+    let merges = needs.filter.iter().filter_map(|term| match term {
+        Expr::Or(sides) if sides.len() <= MAX_MERGED => sides.iter().map(narrowest).collect(),
+        _ => None,
+    });
+    let (rank, merged) = merges
+        .filter(|sides: &Vec<_>| sides.iter().any(|(index, _)| *index != sides[0].0))
+        .filter(|sides| key_count(sides.iter().map(|(_, range)| range)) <= MAX_KEYS)
+        .map(|sides| (rank(sides.iter().map(|(_, range)| range)), sides))
+        .max_by_key(|(rank, _)| *rank)?;
+    let direction =
+        needs.order.and_then(|order| direction(def, table.primary(), order, needs.filter));
+    let access = Access {
+        index: 0,
+        ranges: Vec::new(),
+        merged,
+        applied: Vec::new(),
+        point: false,
+        covering: true,
+        ordered: direction.is_some(),
+        reverse: direction.unwrap_or(false),
+    };
+    Some((rank, access))
+}
+
+/// The terms that each side of an `OR` among them is tried with.
+fn shared_terms(filter: &[Expr]) -> &[Expr] {
+    if filter.len() <= MAX_SHARED_TERMS { filter } else { &[] }
+}
+
+/// How many keys `ranges` multiply out to.
+fn key_count<'a>(ranges: impl IntoIterator<Item = &'a KeyRange>) -> usize {
+    let keys = |range: &KeyRange| -> usize {
+        range.equal.iter().map(|slots| slots.len().max(1)).product()
+    };
+    ranges.into_iter().map(keys).sum()
+}
+
 /// How narrow the widest of `ranges` looks.
-fn rank(ranges: &[KeyRange]) -> usize {
+fn rank<'a>(ranges: impl IntoIterator<Item = &'a KeyRange>) -> usize {
     let rank = |range: &KeyRange| {
         3 * range.equal.len()
             + usize::from(range.low.is_some())
             + usize::from(range.high.is_some())
             + usize::from(range.like.is_some())
     };
-    ranges.iter().map(rank).min().unwrap_or(0)
+    ranges.into_iter().map(rank).min().unwrap_or(0)
 }
 
 /// The better of one range from all terms, and a range for each side of one `OR` among them.
 fn best_ranges(def: &TableDef, parts: &[KeyPart], filter: &[Expr]) -> (Vec<KeyRange>, Vec<bool>) {
     let (range, applied) = key_range(def, parts, &filter.iter().collect::<Vec<_>>());
     let mut best = (vec![range], applied);
-    let shared = if filter.len() <= MAX_SHARED_TERMS { filter } else { &[] };
+    let shared = shared_terms(filter);
     for (position, term) in filter.iter().enumerate() {
         let Expr::Or(sides) = term else { continue };
         let (mut ranges, mut applied, mut whole) = (Vec::new(), vec![true; shared.len()], true);
@@ -95,11 +152,7 @@ fn best_ranges(def: &TableDef, parts: &[KeyPart], filter: &[Expr]) -> (Vec<KeyRa
             applied.iter_mut().zip(others).for_each(|(applied, used)| *applied &= used);
             ranges.push(range);
         }
-        let keys: usize = ranges
-            .iter()
-            .map(|range| range.equal.iter().map(|slots| slots.len().max(1)).product::<usize>())
-            .sum();
-        if rank(&ranges) > rank(&best.0) && keys <= MAX_KEYS {
+        if rank(&ranges) > rank(&best.0) && key_count(&ranges) <= MAX_KEYS {
             applied.resize(filter.len(), false);
             applied[position] = whole;
             best = (ranges, applied);

@@ -11,7 +11,7 @@ use crate::sql::error::{Result, SqlError};
 use crate::sql::text::lexer::Dialect;
 use crate::sql::text::parser::VARIABLE;
 use crate::sql::values::{Tag, Values};
-use crate::store::{Collation, DateTime, OwnedValue, Snapshot, TableDef, Value};
+use crate::store::{Collation, OwnedValue, Snapshot, TableDef, Value};
 
 /// The deepest expression. Evaluation recurses this far on a worker's stack.
 const MAX_DEPTH: usize = 256;
@@ -32,8 +32,6 @@ pub trait Environment {
     fn variable(&self, name: &str) -> Result<OwnedValue>;
     /// The value of a function such as `DATABASE()`, whose name is in capitals.
     fn function(&self, name: &str) -> Option<OwnedValue>;
-    /// When the statement began.
-    fn now(&self) -> DateTime;
     /// The value of a parameter at this execution.
     fn parameter(&self, slot: usize) -> OwnedValue;
     /// A table of `information_schema`.

@@ -1,4 +1,4 @@
-//! Each worker's plans for text queries, by shape. Nothing here is shared, so nothing is locked.
+//! Each worker's plans, by the shape of their statements. Nothing here is shared, so nothing is locked.
 
 use std::cell::RefCell;
 use std::sync::Arc;

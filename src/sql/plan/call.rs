@@ -8,6 +8,7 @@ use super::query::{Aggregate, Function};
 use super::types::{self, Class, Origin, Typed};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::text::parser::TYPED_LITERAL;
+use crate::sql::values::Tag;
 use crate::store::{Collation, ColumnType, Value};
 
 const MAX_AGGREGATES: usize = 4096;
@@ -123,17 +124,18 @@ impl Binder<'_> {
             (_, [digits]) if NOW.contains(&name) => {
                 let digits = match self.bind(digits)?.expr {
                     Expr::Literal(digits) => digits,
-                    // In a text query they were lifted out. A plan with the time in it is not reused anyway.
-                    Expr::Slot(slot) => self.environment.parameter(slot),
+                    // In a text query they were lifted out, and the plan's types depend on them.
+                    Expr::Slot(slot) => {
+                        self.reusable = false;
+                        self.environment.parameter(slot)
+                    }
                     _ => return Err(unknown()),
                 };
                 let Value::Int(digits @ 0..=6) = digits.as_value() else { return Err(unknown()) };
-                Ok(self.now(digits as u8))
+                Ok(self.now(Some(digits as u8)))
             }
-            (_, []) if NOW.contains(&name) => Ok(self.now(0)),
-            (_, []) if TODAY.contains(&name) => {
-                Ok(self.volatile(&Value::Date(self.environment.now().date()).into()))
-            }
+            (_, []) if NOW.contains(&name) => Ok(self.now(Some(0))),
+            (_, []) if TODAY.contains(&name) => Ok(self.now(None)),
             (_, []) => self
                 .environment
                 .function(name)
@@ -151,8 +153,9 @@ impl Binder<'_> {
         is_call.then(|| self.scalar(name, &[])).transpose()
     }
 
-    fn now(&mut self, digits: u8) -> Typed {
-        self.volatile(&Value::DateTime(self.environment.now().truncate(digits), digits).into())
+    fn now(&self, digits: Option<u8>) -> Typed {
+        let tag = digits.map_or(Tag::Date, Tag::DateTime);
+        Typed { nullable: false, ..Typed::tagged(Expr::Now(digits), tag, self.scope.collation) }
     }
 
     fn typed_literal(&mut self, name: &str, text: &ast::Expr) -> Result<Typed> {
@@ -199,7 +202,11 @@ impl Binder<'_> {
                 result.nullable = false;
                 if !distinct {
                     args.retain(|arg| {
-                        arg.nullable || !matches!(arg.expr, Expr::Column(_) | Expr::Literal(_))
+                        arg.nullable
+                            || !matches!(
+                                arg.expr,
+                                Expr::Column(_) | Expr::Literal(_) | Expr::Now(_)
+                            )
                     });
                 }
             }

@@ -10,6 +10,8 @@ pub enum Expr {
     /// A parameter, or a constant that is computed once before the rows are read.
     Slot(usize),
     Literal(OwnedValue),
+    /// The time of the statement with this many fractional digits, or with `None` its date.
+    Now(Option<u8>),
     /// The result of an aggregate. Grouping turns it into a column of the group's row.
     Aggregate(usize),
     Cast(Cast, Box<Expr>),
@@ -135,7 +137,11 @@ impl Expr {
 
     pub fn children(&self) -> impl Iterator<Item = &Expr> {
         let (first, rest): (Option<&Expr>, &[Expr]) = match self {
-            Self::Column(_) | Self::Slot(_) | Self::Literal(_) | Self::Aggregate(_) => (None, &[]),
+            Self::Column(_)
+            | Self::Slot(_)
+            | Self::Literal(_)
+            | Self::Now(_)
+            | Self::Aggregate(_) => (None, &[]),
             Self::Cast(_, inner) | Self::IsNull(inner) | Self::Not(inner) => (Some(inner), &[]),
             Self::Arithmetic(_, _, pair) | Self::Compare(_, _, pair) => (None, &pair[..]),
             Self::In { operand, items, .. } => (Some(operand), items),
@@ -150,9 +156,11 @@ impl Expr {
 
     pub fn children_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let (first, rest): (Option<&mut Expr>, &mut [Expr]) = match self {
-            Self::Column(_) | Self::Slot(_) | Self::Literal(_) | Self::Aggregate(_) => {
-                (None, &mut [])
-            }
+            Self::Column(_)
+            | Self::Slot(_)
+            | Self::Literal(_)
+            | Self::Now(_)
+            | Self::Aggregate(_) => (None, &mut []),
             Self::Cast(_, inner) | Self::IsNull(inner) | Self::Not(inner) => (Some(inner), &mut []),
             Self::Arithmetic(_, _, pair) | Self::Compare(_, _, pair) => (None, &mut pair[..]),
             Self::In { operand, items, .. } => (Some(operand), items),

@@ -13,7 +13,7 @@ pub struct Query {
     pub schema_version: u64,
     /// The types of the parameters that it was made for.
     pub signature: Vec<Tag>,
-    /// False when it holds a value that changes, such as a variable or the time.
+    /// False when it holds a value that changes, such as a variable.
     pub reusable: bool,
     pub action: Action,
     pub source: Source,
@@ -121,8 +121,10 @@ pub enum Source {
 #[derive(Debug)]
 pub struct Access {
     pub index: usize,
-    /// Their union holds every matching row. Empty for the whole index.
+    /// Their union holds every matching row. Empty for the whole index, and with `merged`.
     pub ranges: Vec<KeyRange>,
+    /// For each side of an `OR`, an index and its range. Their rows are read in the primary index.
+    pub merged: Vec<(usize, KeyRange)>,
     /// For each term of the filter, whether the ranges already apply it.
     pub applied: Vec<bool>,
     /// Whether the ranges are one whole key of a unique index.
@@ -134,8 +136,16 @@ pub struct Access {
     pub reverse: bool,
 }
 
+impl Access {
+    /// Whether it reads all of its index.
+    #[inline]
+    pub fn is_whole(&self) -> bool {
+        self.ranges.is_empty() && self.merged.is_empty()
+    }
+}
+
 /// Keys whose first parts each equal one of some values, and whose next part lies between bounds.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct KeyRange {
     /// For each leading part, the slots that it may equal. No slots means `IS NULL`.
     pub equal: Vec<Vec<usize>>,
@@ -145,7 +155,7 @@ pub struct KeyRange {
     pub like: Option<(usize, usize)>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct KeyBound {
     pub slot: usize,
     pub inclusive: bool,

@@ -95,6 +95,7 @@ impl Session {
             write,
             snapshot.table_by_id(*id).expect("the plan is for this snapshot"),
         )?;
+        let now = self.execution.params.now();
         let mut params = Params { strict: true, ..self.execution.params.clone() };
         params.bind(&query.constants, &mut Default::default())?;
         let mut apply = Apply {
@@ -102,7 +103,7 @@ impl Session {
             def,
             writer,
             params,
-            now: DateTime::now(),
+            now,
             row: Vec::new(),
             matched: 0,
             changed: 0,

@@ -95,7 +95,7 @@ impl Session {
             return cursor.finish("USE ...").and_then(|()| self.use_database(&name));
         } else if cursor.eat("KILL")? {
             let query_only = !cursor.eat("CONNECTION")? && cursor.eat("QUERY")?;
-            let id = self.moment().value(&mut cursor, scope)?.as_value().to_string();
+            let id = self.value(&mut cursor, scope)?.as_value().to_string();
             cursor.finish("KILL ...")?;
             return self.kill(
                 id.parse()

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::plans;
 use super::prepared::{Form, Prepared, is_planned};
 use super::state::Session;
 use super::transaction::Control;
@@ -12,7 +13,6 @@ use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::pooled::Host;
 use crate::sql::exec::run::Step;
 use crate::sql::plan::bind::Scope;
-use crate::sql::plan::cache;
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::report::StatementKind;
 use crate::sql::sink::{Outcome, RowSink};
@@ -118,46 +118,16 @@ impl Session {
             ));
         }
         let mut lexer = cursor.lexer();
-        self.start_shape();
+        plans::start_key(&mut self.shape, self.engine.id, &self.variables.scope, Extent::Lifted);
         shape::lift(&mut lexer, cursor.token, &mut self.shape, &mut self.execution.params.slots)?;
         let rest = self.rest_after(&lexer)?;
         let (reader, was_open) = self.open_snapshot()?;
-        let query = match cache::get(&self.shape) {
-            Some(query) if query.schema_version == reader.schema_version() => query,
-            _ => {
-                let compiled = self.compile(
-                    cursor,
-                    Extent::Lifted,
-                    &self.variables.scope,
-                    &self.execution.params.slots.tags(),
-                    &reader,
-                );
-                let query = self.settle_snapshot(compiled, was_open)?;
-                if query.reusable {
-                    cache::insert(&self.shape, &query);
-                }
-                query
-            }
-        };
+        let planned = plans::cached(&self.shape, &reader, || {
+            let signature = self.execution.params.slots.tags();
+            self.compile(cursor, Extent::Lifted, &self.variables.scope, &signature, &reader)
+        });
+        let query = self.settle_snapshot(planned, was_open)?;
         Ok((rest, self.start_query(&query, reader, was_open, sink)?))
-    }
-
-    /// Starts the cache key with all that a plan depends on beside the text.
-    #[inline]
-    fn start_shape(&mut self) {
-        let Scope { database, dialect, collation } = &self.variables.scope;
-        let database = database.as_deref().unwrap_or_default().as_bytes();
-        let flags = [
-            dialect.no_backslash_escapes,
-            dialect.ansi_quotes,
-            dialect.pipes_as_concat,
-            dialect.latin1,
-        ];
-        self.shape.clear();
-        self.shape.extend_from_slice(&self.engine.id.to_le_bytes());
-        self.shape.extend_from_slice(&flags.map(u8::from));
-        self.shape.extend_from_slice(&[*collation as u8, database.len() as u8]);
-        self.shape.extend_from_slice(database);
     }
 
     #[inline]
@@ -193,9 +163,7 @@ impl Session {
             let signature: Vec<Tag> = tags
                 .map(|(tag, &last)| if tag == Tag::Null && query.reusable { last } else { tag })
                 .collect();
-            let cursor = Cursor::new(&prepared.text, prepared.scope.dialect)?;
-            let compiled =
-                self.compile(cursor, Extent::Statement, &prepared.scope, &signature, &reader);
+            let compiled = self.prepared_plan(&prepared.text, &prepared.scope, &signature, &reader);
             *query = self.settle_snapshot(compiled, was_open)?;
         }
         self.start_query(query, reader, was_open, sink)

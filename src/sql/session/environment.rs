@@ -17,13 +17,7 @@ use crate::sql::plan::query::Query;
 use crate::sql::text::cursor::Cursor;
 use crate::sql::text::parser::{Extent, Tokens};
 use crate::sql::values::{Tag, Values};
-use crate::store::{DateTime, OwnedValue, Snapshot, TableDef, Value};
-
-/// A session at the start of a statement.
-pub struct Moment<'a> {
-    pub session: &'a Session,
-    pub now: DateTime,
-}
+use crate::store::{OwnedValue, Snapshot, TableDef, Value};
 
 /// Splits `@@scope.name` into whether its scope is global, and its name.
 pub fn system_variable(variable: &str) -> Option<(bool, &str)> {
@@ -39,12 +33,11 @@ pub fn system_variable(variable: &str) -> Option<(bool, &str)> {
     })
 }
 
-impl Environment for Moment<'_> {
+impl Environment for Session {
     fn variable(&self, variable: &str) -> Result<OwnedValue> {
-        let Session { variables, limits, engine, .. } = self.session;
+        let Session { variables, limits, engine, .. } = self;
         let collation = || {
-            self.session
-                .database()
+            self.database()
                 .and_then(|name| Some(engine.store().read().database(name)?.collation))
                 .unwrap_or_default()
         };
@@ -58,9 +51,9 @@ impl Environment for Moment<'_> {
     }
 
     fn function(&self, name: &str) -> Option<OwnedValue> {
-        let login = &self.session.process.login;
+        let login = &self.process.login;
         Some(match name {
-            "DATABASE" | "SCHEMA" => self.session.database().map(text).unwrap_or_default(),
+            "DATABASE" | "SCHEMA" => self.database().map(text).unwrap_or_default(),
             "USER" | "SESSION_USER" | "SYSTEM_USER" => {
                 let host = login
                     .host
@@ -71,17 +64,13 @@ impl Environment for Moment<'_> {
             "CURRENT_USER" => text(&format!("{}@%", login.user)),
             "VERSION" => text(SERVER_VERSION),
             "CONNECTION_ID" => Value::UInt(login.id.into()).into(),
-            "LAST_INSERT_ID" => Value::UInt(self.session.last_insert_id).into(),
+            "LAST_INSERT_ID" => Value::UInt(self.last_insert_id).into(),
             _ => return None,
         })
     }
 
-    fn now(&self) -> DateTime {
-        self.now
-    }
-
     fn parameter(&self, slot: usize) -> OwnedValue {
-        let slots = &self.session.execution.params.slots;
+        let slots = &self.execution.params.slots;
         if slot < slots.len() { slots.get(slot).into() } else { OwnedValue::default() }
     }
 
@@ -92,15 +81,15 @@ impl Environment for Moment<'_> {
     }
 }
 
-impl Moment<'_> {
+impl Session {
     /// Parses the expression at `cursor`, and gives it to `bind` with `binder`.
-    pub fn expression<T>(
+    pub(super) fn expression<T>(
         &self,
         cursor: &mut Cursor<'_>,
         binder: &mut Binder<'_>,
         bind: impl FnOnce(&mut Binder<'_>, &ast::Expr) -> Result<T>,
     ) -> Result<T> {
-        Tokens::read(cursor, Extent::Expression, self.session.limits.max_nesting)?.expression(
+        Tokens::read(cursor, Extent::Expression, self.limits.max_nesting)?.expression(
             |expr, tokens| {
                 binder.literals = tokens.constants.clone();
                 bind(binder, expr)
@@ -109,20 +98,14 @@ impl Moment<'_> {
     }
 
     /// The value of the expression at `cursor`, which names no column.
-    pub fn value(&self, cursor: &mut Cursor<'_>, scope: &Scope) -> Result<OwnedValue> {
-        let params = &self.session.execution.params;
+    pub(super) fn value(&self, cursor: &mut Cursor<'_>, scope: &Scope) -> Result<OwnedValue> {
+        let params = &self.execution.params;
         let signature = params.slots.tags();
         let expr =
             self.expression(cursor, &mut Binder::new(scope, self, &signature), |binder, expr| {
                 Ok(binder.bind(expr)?.assigned())
             })?;
         eval::constant(&expr, params)
-    }
-}
-
-impl Session {
-    pub(super) fn moment(&self) -> Moment<'_> {
-        Moment { session: self, now: DateTime::now() }
     }
 
     #[cold]
@@ -134,8 +117,7 @@ impl Session {
         signature: &[Tag],
         snapshot: &Snapshot,
     ) -> Result<Arc<Query>> {
-        let moment = self.moment();
-        let binder = Binder::new(scope, &moment, signature);
+        let binder = Binder::new(scope, self, signature);
         if let Some(empty) = catalog::empty_result(cursor, signature)? {
             return Ok(Arc::new(empty));
         }

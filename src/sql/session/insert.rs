@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::environment::Moment;
 use super::inserter::{Inserter, OnDuplicate};
 use super::state::Session;
 use super::write::{ROWS_PER_SLICE, Write};
@@ -88,7 +87,7 @@ impl Session {
             def,
             scope,
             signature,
-            now: DateTime::now(),
+            now: self.execution.params.now(),
             targets: Vec::new(),
             values: Values::default(),
             count: 0,
@@ -161,14 +160,13 @@ impl Session {
         if !cursor.eat_all(&["ON", "DUPLICATE", "KEY", "UPDATE"])? {
             return Ok(OnDuplicate::Fail);
         }
-        let moment = Moment { session: self, now: rows.now };
-        let mut binder = Binder::new(rows.scope, &moment, &rows.signature);
+        let mut binder = Binder::new(rows.scope, self, &rows.signature);
         (binder.table, binder.table_alias, binder.new_row) =
             (Some(def.clone()), def.name.clone(), Some(alias));
         let mut assignments = cursor.list(|cursor| {
             let column = column_named(def, cursor)?;
             cursor.expect("=")?;
-            moment.expression(cursor, &mut binder, |binder, value| binder.assignment(column, value))
+            self.expression(cursor, &mut binder, |binder, value| binder.assignment(column, value))
         })?;
         let mut constants = Constants::after(rows.signature.len());
         assignments
@@ -269,10 +267,9 @@ impl Rows<'_> {
             self.values.push_default();
             return Ok(());
         }
-        let moment = Moment { session, now: self.now };
-        let expr = moment.expression(
+        let expr = session.expression(
             cursor,
-            &mut Binder::new(self.scope, &moment, &self.signature),
+            &mut Binder::new(self.scope, session, &self.signature),
             |binder, value| Ok(binder.bind(value)?.stored_in(ty)),
         )?;
         self.values.push(eval::constant(&expr, params)?.as_value());

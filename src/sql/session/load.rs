@@ -13,7 +13,7 @@ use crate::sql::text::cursor::Cursor;
 use crate::sql::text::latin1;
 use crate::sql::text::lexer::Kind;
 use crate::sql::values::Values;
-use crate::store::{Collation, DateTime, TableDef};
+use crate::store::{Collation, TableDef};
 use crate::yield_if_needed;
 
 const UTF8_MARK: &[u8] = "\u{FEFF}".as_bytes();
@@ -178,7 +178,7 @@ impl Session {
             def.clone(),
             self.table_writer(write, table)?,
             &targets,
-            DateTime::now(),
+            self.execution.params.now(),
         )?;
         inserter.writer.expect_rows(1);
         // As in MySQL, LOCAL implies IGNORE.

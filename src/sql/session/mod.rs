@@ -13,6 +13,7 @@ mod insert;
 mod inserter;
 mod listing;
 mod load;
+mod plans;
 mod prepared;
 mod set;
 mod show;

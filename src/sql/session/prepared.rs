@@ -11,7 +11,6 @@ use crate::sql::plan::types;
 use crate::sql::sink::ResultColumn;
 use crate::sql::text::cursor::Cursor;
 use crate::sql::text::lexer::Token;
-use crate::sql::text::parser::Extent;
 use crate::sql::values::Tag;
 use crate::store::{Collation, ColumnType};
 
@@ -83,13 +82,9 @@ impl Session {
             ));
         }
         let form = if is_planned(&cursor.token) {
-            Form::Query(self.compile(
-                cursor,
-                Extent::Statement,
-                &scope,
-                &vec![Tag::Null; end.parameters],
-                &self.engine.store().read(),
-            )?)
+            let (signature, snapshot) =
+                (vec![Tag::Null; end.parameters], self.engine.store().read());
+            Form::Query(self.prepared_plan(sql, &scope, &signature, &snapshot)?)
         } else {
             self.check_command(cursor, &scope)?;
             Control::parse(cursor)?.map_or(Form::Text, Form::Control)

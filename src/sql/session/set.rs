@@ -57,7 +57,7 @@ impl Session {
             return Ok(());
         } else if cursor.eat_all(&["CHARACTER", "SET"])? || cursor.eat("CHARSET")? {
             changed.set_names(names(cursor)?);
-            let collation = self.moment().variable("@@collation_database")?;
+            let collation = self.variable("@@collation_database")?;
             return changed.set("collation_connection", collation.as_value());
         } else if cursor.token.is_any(&[
             "GLOBAL",
@@ -105,7 +105,7 @@ impl Session {
     /// An expression, which drivers may wrap in `(SELECT ...)`.
     fn variable_value(&self, cursor: &mut Cursor<'_>, scope: &Scope) -> Result<OwnedValue> {
         let is_wrapped = cursor.eat_all(&["(", "SELECT"])?;
-        let value = self.moment().value(cursor, scope)?;
+        let value = self.value(cursor, scope)?;
         if is_wrapped {
             cursor.expect(")")?;
         }

@@ -175,7 +175,7 @@ impl Session {
     ) -> Result<Listing> {
         let mut kept = Vec::new();
         if cursor.eat("LIKE")? {
-            let pattern = self.moment().value(cursor, scope)?.as_value().to_string();
+            let pattern = self.value(cursor, scope)?.as_value().to_string();
             let title = &mut listing.columns[0].name;
             if title == "Database" || title.starts_with("Tables_in_") {
                 *title = format!("{title} ({pattern})");
@@ -192,13 +192,13 @@ impl Session {
                 }
             }
         } else if cursor.eat("WHERE")? {
-            let (moment, mut params) = (self.moment(), self.execution.params.clone());
+            let mut params = self.execution.params.clone();
             let signature = params.slots.tags();
-            let mut binder = Binder::new(scope, &moment, &signature);
+            let mut binder = Binder::new(scope, self, &signature);
             (binder.table, binder.clause) =
                 (Some(Arc::new(listing.definition(""))), "where clause");
             let mut test =
-                moment.expression(cursor, &mut binder, |binder, test| binder.condition(test))?;
+                self.expression(cursor, &mut binder, |binder, test| binder.condition(test))?;
             let mut constants = Constants::after(signature.len());
             constants.hoist(&mut test);
             params.bind(&constants, &mut Values::default())?;

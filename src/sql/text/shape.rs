@@ -57,24 +57,27 @@ pub fn lift(
         if lifting.lifts(&token) {
             literal::push(&token, lexer.dialect, values)?;
             shape.extend_from_slice(&lexer.sql[copied..token.start]);
-            shape.extend_from_slice(&[0xFF, code(values.tag(values.len() - 1))]);
+            shape.extend_from_slice(&mark(values.tag(values.len() - 1)));
             copied = end;
         }
     }
     Err(too_many_tokens())
 }
 
-fn code(tag: Tag) -> u8 {
-    match tag {
-        Tag::Int => 0,
-        Tag::UInt => 1,
-        Tag::Double => 2,
-        Tag::String(form) => 3 + form as u8,
-        Tag::Decimal(scale) => scale.saturating_add(8),
-        Tag::Null | Tag::Date | Tag::DateTime(_) | Tag::Time(_) => {
-            unreachable!("no literal token has this type")
-        }
-    }
+/// What stands in a shape for a value of this type.
+pub fn mark(tag: Tag) -> [u8; 3] {
+    let (kind, detail) = match tag {
+        Tag::Null => (0, 0),
+        Tag::Int => (1, 0),
+        Tag::UInt => (2, 0),
+        Tag::Double => (3, 0),
+        Tag::Decimal(scale) => (4, scale),
+        Tag::String(form) => (5, form as u8),
+        Tag::Date => (6, 0),
+        Tag::DateTime(digits) => (7, digits),
+        Tag::Time(digits) => (8, digits),
+    };
+    [0xFF, kind, detail]
 }
 
 /// The start of the first statement of `sql`, without comments and with `?` for each literal.

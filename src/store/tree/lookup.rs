@@ -66,8 +66,17 @@ impl Tree {
 
     /// How many keys lie before `probe`.
     pub fn rank(&self, probe: Probe<'_>) -> u64 {
-        let [landing] = self.descend(&[probe]);
-        landing.map_or(0, |leaf| leaf.start + leaf.page.rank(&probe, leaf.guess) as u64)
+        let mut found = 0;
+        self.ranks::<1>(&[probe], |rank| found = rank);
+        found
+    }
+
+    /// Calls `each` with the [`rank`](Self::rank) of each of `probes`, which are at most `N`.
+    #[inline]
+    pub fn ranks<const N: usize>(&self, probes: &[Probe<'_>], mut each: impl FnMut(u64)) {
+        for (landing, probe) in self.descend::<N>(probes).iter().zip(probes) {
+            each(landing.map_or(0, |leaf| leaf.start + leaf.page.rank(probe, leaf.guess) as u64));
+        }
     }
 
     /// Calls `each` with the positions between each of `lows`, at most `N`, and its high end.
