@@ -82,10 +82,12 @@ pub(super) struct Values {
 }
 
 impl Values {
+    #[inline]
     pub fn len(&self) -> usize {
         self.cells.len()
     }
 
+    #[inline]
     pub fn memory(&self) -> usize {
         size_of_val(&self.cells[..]) + self.bytes.len() + size_of_val(&self.decimals[..])
     }
@@ -127,6 +129,19 @@ impl Values {
             Value::Time(time, digits) => Cell::Time(time, digits),
         };
         self.cells.push(cell);
+    }
+
+    /// Adds `len` values of `other`, from number `start`.
+    #[inline]
+    pub fn extend_from(&mut self, other: &Self, start: usize, len: usize) {
+        for index in start..start + len {
+            match other.cells[index] {
+                Cell::Decimal(_) | Cell::String { .. } | Cell::Enum { .. } => {
+                    self.push(other.get(index))
+                }
+                whole => self.cells.push(whole),
+            }
+        }
     }
 
     pub fn push_default(&mut self) {
@@ -182,6 +197,11 @@ impl Values {
         (0..self.len()).map(|index| self.tag(index)).collect()
     }
 
+    #[inline]
+    pub fn is_null(&self, index: usize) -> bool {
+        matches!(self.cells[index], Cell::Null | Cell::Default)
+    }
+
     pub fn is_default(&self, index: usize) -> bool {
         matches!(self.cells[index], Cell::Default)
     }
@@ -202,8 +222,8 @@ impl<'a> Extend<Value<'a>> for Values {
 pub struct Params {
     /// The parameters, and after them the plan's constants.
     pub(super) slots: Values,
-    /// For each `IN` list of the plan, its slots in sorted order.
-    pub(super) lists: Vec<Vec<usize>>,
+    /// For each `IN` list of the plan, the rank and the slot of each item, in order.
+    pub(super) lists: Vec<Vec<(i64, usize)>>,
     /// Whether what would be a warning in a read is an error, as in a write.
     pub(super) strict: bool,
     /// The statement's time, once something has asked for it.

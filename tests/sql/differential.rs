@@ -68,8 +68,9 @@ impl Pair {
     }
 
     fn run_seed(&mut self, seed: u64) {
-        // Every eighth table is large enough for the pool.
-        let mut generator = Generator::new(seed, if seed % 8 == 7 { 4000 } else { 40 });
+        // Some tables span several leaves, and some are large enough for the pool.
+        let rows = [40, 40, 40, 1000, 40, 40, 40, 4000][seed as usize % 8];
+        let mut generator = Generator::new(seed, rows);
         generator.plain_lists = wire::running_mysql().is_some();
         let [unindexed, definition] = generator.create_table();
         let context = format!("seed {seed}: {definition}");

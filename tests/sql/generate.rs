@@ -20,7 +20,8 @@ use Family::*;
 #[rustfmt::skip]
 const STRINGS: &[&str] = &[
     "''", "' '", "'a'", "'A'", "'a '", "'a  '", "'á'", "'Ä'", "'ab'", "'aB '", "'abc'", "'abcdefghij'", "'abcdefghiK'", "'b'", "'ss'",
-    "'é'", "'e'", "'Z'", "'10'", "'9'", "'-1.5'", "'a%'", "'a_b'", "'o''b'",
+    "'é'", "'e'", "'Z'", "'10'", "'9'", "'-1.5'", "'a%'", "'a_b'", "'o''b'", "'a\t'", "'þa'", "'Þb'", "'ábcdefghij'", "'abcdefghé'", "'abcdefghþ'",
+    "'ABCDEFGHIJk'", "'abcdefgh'", "'abcdefgh \t'",
 ];
 #[rustfmt::skip]
 const DATES: &[&str] = &["'1000-01-01'", "'1999-12-31'", "'2000-01-01'", "'2024-02-29'", "'9999-12-31'"];
@@ -31,8 +32,10 @@ const NUMBERS: &[&str] = &[
     "0", "1", "-1", "2", "3", "7", "100", "127", "128", "-129", "1.5", "-0.5", "2.00", "0.25e0", "3e0", "2147483648",
     "9223372036854775807", "18446744073709551615", "99999999999999999999.5", "'2'", "'1.5'",
 ];
+#[rustfmt::skip]
 const PATTERNS: &[&str] = &[
-    "'a%'", "'A_'", "'%b%'", "'_'", "'%'", "''", "'ab%j'", "'a\\%'", "'á%'", "'% '", "'a'", "'1%'",
+    "'a%'", "'A_'", "'%b%'", "'_'", "'%'", "''", "'ab%j'", "'a\\%'", "'á%'", "'% '", "'a'", "'1%'", "'%AB%'", "'%aa%'", "'%he'", "'%E'",
+    "'%c_e%'", "'%.5%'", "'_b%'", "'%%'", "'ABCDEFGHE%'", "'%\\_b'", "'%þ%'",
 ];
 
 /// A column type, and values that it holds.
@@ -254,14 +257,14 @@ impl Generator {
     }
 
     fn number(&mut self) -> String {
-        let column = self.column_of(&[Exact, Floating]);
+        self.number_of(&[Exact, Floating])
+    }
+
+    fn number_of(&mut self, families: &[Family]) -> String {
+        let column = self.column_of(families);
         match self.rng.u8(..6) {
             0 => format!("COALESCE({column}, {})", self.pick(&["0", "-1", "1.50"])),
-            1 => format!(
-                "({column} {} {})",
-                self.pick(&["+", "-", "*"]),
-                self.column_of(&[Exact, Floating])
-            ),
+            1 => format!("({column} {} {})", self.pick(&["+", "-", "*"]), self.column_of(families)),
             2 => format!(
                 "({column} {} {})",
                 self.pick(&["+", "-", "*", "%", "DIV"]),
@@ -279,6 +282,7 @@ impl Generator {
         match self.rng.u8(..14) {
             0 => format!("{name} IS {not}NULL"),
             1 | 2 => format!("{name} {not}BETWEEN {} AND {}", self.probe(at), self.probe(at)),
+            12 => format!("{name} {not}IN ({})", self.several(60, ", ", |this| this.item(at))),
             3 | 4 => format!("{name} {not}IN ({})", self.several(4, ", ", |this| this.item(at))),
             5 | 6 if matches!(family, Text | Bytes) => {
                 let pattern = self.pick(PATTERNS);
@@ -320,8 +324,26 @@ impl Generator {
     fn aggregate(&mut self) -> String {
         let any = self.column();
         let distinct = self.pick(&["", "", "", "DISTINCT "]);
-        match self.rng.u8(..6) {
+        match self.rng.u8(..9) {
             0 => "COUNT(*)".into(),
+            6 => format!(
+                "COUNT(DISTINCT {}, {})",
+                self.column_of(&[Text, Exact]),
+                self.columns[any].name
+            ),
+            7 | 8 => format!(
+                "{}{})",
+                self.pick(&[
+                    "SUM(",
+                    "AVG(",
+                    "MIN(",
+                    "MAX(",
+                    "COUNT(",
+                    "COUNT(DISTINCT ",
+                    "SUM(DISTINCT "
+                ]),
+                self.number_of(&[Exact])
+            ),
             1 => format!("COUNT({distinct}{})", self.columns[any].name),
             2 | 3 => format!(
                 "{}({distinct}{})",
@@ -341,11 +363,11 @@ impl Generator {
         let keys: String = (0..self.rng.usize(..3))
             .map(|_| {
                 let at = self.column();
-                format!(
-                    "{}{}, ",
-                    self.columns[at].name.clone(),
-                    self.pick(&[direction, direction, ""])
-                )
+                let key = match self.rng.u8(..5) {
+                    0 => self.number_of(&[Exact]),
+                    _ => self.columns[at].name.clone(),
+                };
+                format!("{key}{}, ", self.pick(&[direction, direction, ""]))
             })
             .collect();
         format!(
@@ -361,7 +383,7 @@ impl Generator {
     pub fn read(&mut self) -> Statement {
         let at = self.column();
         let (name, is_text) = (self.columns[at].name.clone(), self.columns[at].family == Text);
-        let (sql, agreement) = match self.rng.u8(..10) {
+        let (sql, agreement) = match self.rng.u8(..12) {
             0 => (format!("SELECT * {}", self.from()), Agreement::Set),
             1 => (format!("SELECT id, {name} {}", self.from()), Agreement::Set),
             2 => {
@@ -392,6 +414,18 @@ impl Generator {
                 format!("SELECT DISTINCT {name} {}", self.from()),
                 if is_text { Agreement::Count } else { Agreement::Set },
             ),
+            8 => {
+                let [first, second] =
+                    [(); 2].map(|()| self.column_of(&[Exact, Floating, Bytes, Enum, Date]));
+                let (from, limit) = (self.from(), self.pick(&["", "LIMIT 5", "LIMIT 290"]));
+                let sql =
+                    format!("SELECT DISTINCT {first}, {second} {from} ORDER BY 2 DESC, 1 {limit}");
+                (sql, Agreement::Sequence)
+            }
+            9 => {
+                let (key, aggregate) = (self.number_of(&[Exact]), self.aggregate());
+                (format!("SELECT {key}, {aggregate} {} GROUP BY 1", self.from()), Agreement::Set)
+            }
             _ => {
                 let (shown, other) = (if is_text { "MIN(id)" } else { &name }, self.column());
                 let second = if other != at && self.rng.bool() {

@@ -1,19 +1,13 @@
 //! The running state of one aggregate in one group.
 
-use hashbrown::HashMap;
-
 use super::arithmetic::quotient;
-use super::compare::{compare, integer, write_key};
-use super::eval::Frame;
-use super::kernels::{self, BATCH_ROWS, Encoding};
+use super::columns::{Columns, Numbers, Scratch};
+use super::compare::{compare, integer};
+use super::kernels::{self, Encoding, selected};
 use crate::sql::error::{Result, SqlError};
-use crate::sql::plan::expr::Expr;
 use crate::sql::plan::query::{Aggregate, Function};
 use crate::sql::values::Values;
-use crate::store::{Batch, Decimal, Lane, OwnedValue, TableDef, Value};
-
-/// What an entry of a `DISTINCT` set takes beside its key.
-const DISTINCT_ENTRY_BYTES: usize = 32 + size_of::<OwnedValue>();
+use crate::store::{Decimal, OwnedValue, Value};
 
 #[derive(Debug, Default)]
 pub struct Accumulator {
@@ -33,73 +27,14 @@ enum State {
     },
     Wide(Box<Decimal>),
     Double(f64),
-    Extreme(Box<OwnedValue>),
-    Distinct(Box<HashMap<Box<[u8]>, OwnedValue>>),
-}
-
-/// The column that an aggregate can read a leaf at a time: `Some(None)` for `COUNT(*)`.
-pub fn lane_of(aggregate: &Aggregate, def: &TableDef) -> Option<Option<(usize, Encoding)>> {
-    match aggregate.arguments[..] {
-        [] => Some(None),
-        [(Expr::Column(column), _)] if !aggregate.distinct => {
-            match Encoding::of(&def.columns[column].ty) {
-                // A count reads only which rows are NULL.
-                None if aggregate.function == Function::Count => {
-                    Some(Some((column, Encoding::Temporal)))
-                }
-                encoding => Some(Some((column, encoding?))),
-            }
-        }
-        _ => None,
-    }
+    /// With its rank in a leaf's array, if it came from one.
+    Extreme(Box<OwnedValue>, Option<i64>),
 }
 
 impl Accumulator {
-    /// Adds a row, and returns how many more bytes that took.
+    /// Adds a value, and returns how many more bytes that took.
     #[inline]
-    pub fn add_row<'a>(
-        &mut self,
-        aggregate: &'a Aggregate,
-        frame: &Frame<'a>,
-        key: &mut Vec<u8>,
-    ) -> Result<usize> {
-        match &aggregate.arguments[..] {
-            [] => self.count += 1,
-            [(argument, _)] if !aggregate.distinct => {
-                return self.add(aggregate, frame.value(argument)?);
-            }
-            arguments => {
-                key.clear();
-                let mut value = Value::Null;
-                for (argument, mode) in arguments {
-                    value = frame.value(argument)?;
-                    if value.is_null() {
-                        return Ok(0);
-                    }
-                    write_key(*mode, &value, key);
-                }
-                let value = if aggregate.function == Function::Count { Value::Null } else { value };
-                return Ok(self.add_distinct(key, value));
-            }
-        }
-        Ok(0)
-    }
-
-    fn add_distinct(&mut self, key: &[u8], value: Value<'_>) -> usize {
-        if matches!(self.state, State::Empty) {
-            self.state = State::Distinct(Box::default());
-        }
-        match &mut self.state {
-            State::Distinct(seen) if !seen.contains_key(key) => {
-                seen.insert(key.into(), value.into());
-                key.len() + DISTINCT_ENTRY_BYTES
-            }
-            _ => 0,
-        }
-    }
-
-    #[inline]
-    fn add(&mut self, aggregate: &Aggregate, value: Value<'_>) -> Result<usize> {
+    pub fn add(&mut self, aggregate: &Aggregate, value: Value<'_>) -> Result<usize> {
         if value.is_null() {
             return Ok(0);
         }
@@ -113,17 +48,18 @@ impl Accumulator {
                 Some(whole) => self.add_units(whole, 0)?,
                 None => self.add_decimal(value.to_decimal().ok_or_else(overflow)?)?,
             },
-            Function::Min | Function::Max => return Ok(self.add_candidate(aggregate, value)),
+            Function::Min | Function::Max => return Ok(self.add_candidate(aggregate, value, None)),
         }
         Ok(0)
     }
 
+    #[inline]
     fn add_double(&mut self, x: f64) {
         self.state =
             State::Double(if let State::Double(sum) = self.state { sum + x } else { 0.0 + x });
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_units(&mut self, units: i128, scale: u8) -> Result<()> {
         match &mut self.state {
             State::Units { sum, scale: own }
@@ -145,6 +81,7 @@ impl Accumulator {
         }
     }
 
+    #[cold]
     fn add_wide(&mut self, decimal: Decimal) -> Result<()> {
         self.state =
             State::Wide(Box::new(self.exact_sum().checked_add(decimal).ok_or_else(overflow)?));
@@ -159,10 +96,15 @@ impl Accumulator {
         }
     }
 
-    fn add_candidate(&mut self, aggregate: &Aggregate, value: Value<'_>) -> usize {
+    fn add_candidate(
+        &mut self,
+        aggregate: &Aggregate,
+        value: Value<'_>,
+        rank: Option<i64>,
+    ) -> usize {
         let length = |value: Value<'_>| value.bytes().map_or(0, <[u8]>::len);
-        let State::Extreme(best) = &mut self.state else {
-            self.state = State::Extreme(Box::new(value.into()));
+        let State::Extreme(best, best_rank) = &mut self.state else {
+            self.state = State::Extreme(Box::new(value.into()), rank);
             return size_of::<OwnedValue>() + length(value);
         };
         let ordering = compare(aggregate.arguments[0].1, &value, &best.as_value());
@@ -172,54 +114,90 @@ impl Accumulator {
             return 0;
         }
         let growth = length(value).saturating_sub(length(best.as_value()));
-        **best = value.into();
+        (**best, *best_rank) = (value.into(), rank);
         growth
     }
 
-    /// Adds the selected rows of a batch, for an aggregate that [`lane_of`] gave `lane` for.
-    pub fn add_lane(
+    /// Adds the selected rows of a leaf with the vector kernels, or returns false if they cannot do it.
+    pub fn add_leaf(
         &mut self,
         aggregate: &Aggregate,
-        lane: Option<(usize, Encoding)>,
-        batch: &Batch<'_>,
+        columns: &Columns<'_>,
         mask: &[u8],
-    ) -> Result<()> {
-        let mut present;
-        let mask = match lane.and_then(|(column, _)| batch.nulls(column)) {
-            None => mask,
-            Some(nulls) => {
-                present = [0; BATCH_ROWS];
-                present[..mask.len()].copy_from_slice(mask);
-                kernels::keep_nulls(nulls, false, &mut present);
-                &present[..mask.len()]
-            }
+    ) -> Result<bool> {
+        let mut scratch = Scratch::default();
+        let argument = aggregate.arguments.first().map(|(argument, _)| argument);
+        let Some(argument) = argument.filter(|_| aggregate.function != Function::Count) else {
+            let Some(present) = columns.present(argument, mask, &mut scratch) else {
+                return Ok(false);
+            };
+            self.count += kernels::count(present);
+            return Ok(true);
         };
-        let count = kernels::count(mask);
+        let Some(numbers) = columns.numbers(argument, mask, &mut scratch) else { return Ok(false) };
+        let Numbers { lane, encoding, present } = numbers;
+        let count = kernels::count(present);
         self.count += count;
-        let Some((column, encoding)) = lane.filter(|_| count > 0) else { return Ok(()) };
         match (aggregate.function, encoding) {
-            (Function::Count, _) => {}
+            _ if count == 0 => {}
             (Function::Min | Function::Max, _) => {
-                if let Some(best) = kernels::extreme(
-                    batch.lane(column),
-                    encoding,
-                    aggregate.function == Function::Max,
-                    mask,
-                ) {
-                    self.add_candidate(aggregate, batch.row(best).get(column));
+                let greatest = aggregate.function == Function::Max;
+                if let Some(best) = kernels::extreme(lane, encoding, greatest, present) {
+                    columns
+                        .with(argument, best, |best| self.add_candidate(aggregate, best, None))?;
                 }
             }
-            (_, Encoding::Units { scale }) => {
-                self.add_units(kernels::sum(batch.lane(column), false, mask), scale)?
-            }
             // One after another, since rounding makes the order of a floating-point sum matter.
-            (_, Encoding::Double) if let Lane::I64(cells) = batch.lane(column) => {
-                let selected = cells.iter().zip(mask).filter(|(_, selected)| **selected != 0);
-                selected.for_each(|(&cell, _)| self.add_double(f64::from_bits(cell as u64)));
+            (_, Encoding::Double) => selected(present)
+                .for_each(|row| self.add_double(f64::from_bits(numbers.cell(row) as u64))),
+            (_, Encoding::Units { scale }) => {
+                self.add_units(kernels::sum(lane, false, present), scale)?
             }
-            _ => self.add_units(kernels::sum(batch.lane(column), true, mask), 0)?,
+            _ => self.add_units(kernels::sum(lane, true, present), 0)?,
         }
-        Ok(())
+        Ok(true)
+    }
+
+    /// Adds each selected row of a leaf to the one of `all` that is at its `place`. Returns how many
+    /// more bytes that took, or `None` if the argument has to be computed row by row.
+    #[inline]
+    pub fn add_leaf_to_each(
+        all: &mut [Self],
+        place: impl Fn(usize) -> usize,
+        aggregate: &Aggregate,
+        columns: &Columns<'_>,
+        mask: &[u8],
+    ) -> Result<Option<usize>> {
+        let mut scratch = Scratch::default();
+        let argument = aggregate.arguments.first().map(|(argument, _)| argument);
+        let Some(argument) = argument.filter(|_| aggregate.function != Function::Count) else {
+            let Some(present) = columns.present(argument, mask, &mut scratch) else {
+                return Ok(None);
+            };
+            selected(present).for_each(|row| all[place(row)].count += 1);
+            return Ok(Some(0));
+        };
+        let Some(numbers) = columns.numbers(argument, mask, &mut scratch) else { return Ok(None) };
+        let mut growth = 0;
+        for row in selected(numbers.present) {
+            let (this, cell) = (&mut all[place(row)], numbers.cell(row));
+            this.count += 1;
+            match (aggregate.function, numbers.encoding) {
+                (Function::Min | Function::Max, encoding) => {
+                    let rank = encoding.rank(cell);
+                    let rank = Some(if aggregate.function == Function::Max { rank } else { !rank });
+                    if !matches!(this.state, State::Extreme(_, best) if best >= rank) {
+                        growth += columns.with(argument, row, |value| {
+                            this.add_candidate(aggregate, value, rank)
+                        })?;
+                    }
+                }
+                (_, Encoding::Double) => this.add_double(f64::from_bits(cell as u64)),
+                (_, Encoding::Units { scale }) => this.add_units(cell.into(), scale)?,
+                _ => this.add_units((cell as u64).into(), 0)?,
+            }
+        }
+        Ok(Some(growth))
     }
 
     /// Adds the state of later rows, and returns how many more bytes that took.
@@ -230,12 +208,8 @@ impl Accumulator {
             State::Units { sum, scale } => self.add_units(sum, scale)?,
             State::Wide(sum) => self.add_wide(*sum)?,
             State::Double(sum) => self.add_double(sum),
-            State::Extreme(best) => return Ok(self.add_candidate(aggregate, best.as_value())),
-            State::Distinct(seen) => {
-                return Ok(seen
-                    .iter()
-                    .map(|(key, value)| self.add_distinct(key, value.as_value()))
-                    .sum());
+            State::Extreme(best, rank) => {
+                return Ok(self.add_candidate(aggregate, best.as_value(), rank));
             }
         }
         Ok(0)
@@ -244,19 +218,9 @@ impl Accumulator {
     /// Appends the aggregate's result to `row`.
     pub fn finish(&self, aggregate: &Aggregate, row: &mut Values) -> Result<()> {
         row.push(match (&self.state, aggregate.function) {
-            (State::Distinct(seen), Function::Count) => Value::Int(seen.len() as i64),
-            (State::Distinct(seen), _) => {
-                let mut values: Vec<_> = seen.iter().collect();
-                values.sort_unstable_by_key(|(key, _)| *key);
-                let mut total = Self::default();
-                for (_, value) in values {
-                    total.add(aggregate, value.as_value())?;
-                }
-                return total.finish(aggregate, row);
-            }
             (_, Function::Count) => Value::Int(self.count as i64),
             (State::Empty, _) => Value::Null,
-            (State::Extreme(best), _) => best.as_value(),
+            (State::Extreme(best, _), _) => best.as_value(),
             (State::Double(sum), _) if !sum.is_finite() => {
                 return Err(SqlError::out_of_range("DOUBLE"));
             }

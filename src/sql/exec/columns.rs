@@ -1,204 +1,245 @@
-//! Evaluates a filter for a whole leaf, a column at a time.
+//! Computes an expression for a whole leaf, a column at a time.
 //!
-//! It gives up on a term that it has no kernel for, or that overflows or divides by zero in any row. Such a term
-//! is then evaluated row by row, which decides the error.
+//! It gives up on one that it has no kernel for, or that overflows or divides by zero in any row. That one is then
+//! evaluated row by row, which decides the error.
 
-use super::compare::{integer, ordered_bits};
-use super::kernels::{self, BATCH_ROWS, Encoding};
-use crate::sql::plan::expr::{Comparison, Domain, Expr, Mode};
-use crate::sql::values::Values;
-use crate::store::{Batch, ColumnType, TableDef, Value};
+use bumpalo::Bump;
+
+use super::compare::{NULL_RANK, rank};
+use super::eval::{Frame, Row};
+use super::kernels::{self, BATCH_ROWS, Encoding, selected};
+use super::readers::Reader;
+use crate::sql::error::Result;
+use crate::sql::plan::expr::{Cast, Domain, Expr, Mode, Operator};
+use crate::sql::plan::types::MAX_SCALE;
+use crate::sql::values::Params;
+use crate::store::{Batch, ColumnType, Lane, TableDef, Value};
 
 /// Each level of an expression holds a leaf's worth of numbers on the stack.
-const MAX_DEPTH: usize = 16;
-/// A longer `IN` list is faster to search for each row than to pass over the leaf for each item.
-const MAX_ITEMS: usize = 32;
+pub const MAX_DEPTH: usize = 16;
 
-/// A test of one column against constants.
-#[derive(Clone, Copy, Debug)]
-pub enum ColumnTest {
-    Between { column: usize, encoding: Encoding, low: i64, high: i64, negated: bool },
-    Null { column: usize, wanted: bool },
-}
-
-impl ColumnTest {
-    pub fn of(term: &Expr, def: &TableDef, slots: &Values) -> Option<Self> {
-        let (inner, negated) =
-            if let Expr::Not(inner) = term { (&**inner, true) } else { (term, false) };
-        if let Expr::IsNull(operand) = inner
-            && let Expr::Column(column) = **operand
-        {
-            return Some(Self::Null { column, wanted: !negated });
-        }
-        let (column, comparison, _, slot) = term.as_column_test()?;
-        Self::comparing(column, comparison, slots.get(slot), def)
-    }
-
-    fn comparing(
-        column: usize,
-        comparison: Comparison,
-        value: Value<'_>,
-        def: &TableDef,
-    ) -> Option<Self> {
-        let encoding = Encoding::of(&def.columns[column].ty)?;
-        let (floor, ceiling) = nearest_ranks(encoding, value)?;
-        let (low, high) = match comparison {
-            Comparison::Equal | Comparison::NullSafeEqual | Comparison::NotEqual => {
-                (ceiling, floor)
-            }
-            Comparison::Less => (i128::MIN, ceiling.saturating_sub(1)),
-            Comparison::LessOrEqual => (i128::MIN, floor),
-            Comparison::Greater => (floor.saturating_add(1), i128::MAX),
-            Comparison::GreaterOrEqual => (ceiling, i128::MAX),
-        };
-        let clamped = i64::try_from(low.max(i64::MIN.into()))
-            .ok()
-            .zip(i64::try_from(high.min(i64::MAX.into())).ok());
-        let (low, high) = clamped.unwrap_or((1, 0));
-        Some(Self::Between {
-            column,
-            encoding,
-            low,
-            high,
-            negated: comparison == Comparison::NotEqual,
-        })
-    }
-
-    pub fn apply(&self, batch: &Batch<'_>, mask: &mut [u8]) {
-        let (column, wants_null) = match *self {
-            Self::Between { column, encoding, low, high, negated } => {
-                kernels::keep_between(batch.lane(column), encoding, low, high, negated, mask);
-                (column, false)
-            }
-            Self::Null { column, wanted } => (column, wanted),
-        };
-        match batch.nulls(column) {
-            Some(nulls) => kernels::keep_nulls(nulls, wants_null, mask),
-            None if wants_null => mask.fill(0),
-            None => {}
-        }
-    }
-}
-
-/// The ranks at or just below `value`, and at or just above it.
-fn nearest_ranks(encoding: Encoding, value: Value<'_>) -> Option<(i128, i128)> {
-    let units = |scale: u8| {
-        if let (0, Some(whole)) = (scale, integer(&value)) {
-            return Some((whole, whole));
-        }
-        let exact = value.to_decimal()?;
-        let floor = exact.floor(scale)?.round(scale)?;
-        let units = floor.units()?;
-        Some((units, units.saturating_add((floor != exact).into())))
-    };
-    let rank = match (encoding, value) {
-        (_, Value::Null) => return None,
-        (Encoding::Double, _) => ordered_bits(value.to_f64()),
-        (Encoding::Temporal, Value::Date(at) | Value::DateTime(at, _)) => at.pack(),
-        (Encoding::Temporal, Value::Time(time, _)) => time.0,
-        (Encoding::Temporal, _) | (_, Value::Float(_) | Value::Double(_)) => return None,
-        (Encoding::Units { scale }, _) => return units(scale),
-        (Encoding::Unsigned, _) => {
-            let shift = |units: i128| units.saturating_add(i64::MIN.into());
-            return units(0).map(|(floor, ceiling)| (shift(floor), shift(ceiling)));
-        }
-    };
-    Some((rank.into(), rank.into()))
-}
-
+/// Some rows of one leaf, with what their expressions may refer to.
 pub struct Columns<'a> {
     pub batch: &'a Batch<'a>,
     pub def: &'a TableDef,
-    pub slots: &'a Values,
+    pub params: &'a Params,
 }
 
-impl Columns<'_> {
-    /// Keeps the rows for which `term` is true. On `None`, only some of the others have been cleared.
-    pub fn select(&self, term: &Expr, mask: &mut [u8]) -> Option<()> {
-        self.select_at(0, term, mask)
+/// Room for results that are not in the leaf itself. It is filled only if it is used.
+#[derive(Default)]
+pub struct Scratch {
+    cells: Option<[i64; BATCH_ROWS]>,
+    mask: Option<[u8; BATCH_ROWS]>,
+}
+
+/// A fixed-width value for each row.
+#[derive(Clone, Copy)]
+pub struct Numbers<'a> {
+    pub lane: Lane<'a>,
+    pub encoding: Encoding,
+    /// The selected rows that are not NULL.
+    pub present: &'a [u8],
+}
+
+impl Numbers<'_> {
+    #[inline(always)]
+    pub fn cell(&self, row: usize) -> i64 {
+        match self.lane {
+            Lane::I32(cells) => cells[row].into(),
+            Lane::I64(cells) => cells[row],
+            Lane::Bytes(_) => unreachable!("a column with an encoding has a fixed width"),
+        }
+    }
+}
+
+impl<'a> Columns<'a> {
+    #[inline]
+    pub fn row(&self, row: usize) -> Row<'a> {
+        Row::Stored(self.batch.row(row))
     }
 
-    fn select_at(&self, depth: usize, term: &Expr, mask: &mut [u8]) -> Option<()> {
-        if let Some(test) = ColumnTest::of(term, self.def, self.slots) {
-            test.apply(self.batch, mask);
+    /// Lends `then` the value of `expr` in one row.
+    pub fn with<T>(&self, expr: &Expr, row: usize, then: impl FnOnce(Value<'_>) -> T) -> Result<T> {
+        Frame { row: self.row(row), params: self.params, arena: &Bump::new() }.value(expr).map(then)
+    }
+
+    /// The selected rows in which `expr`, if there is one, is not NULL.
+    #[inline]
+    pub fn present<'s>(
+        &'s self,
+        expr: Option<&Expr>,
+        mask: &'s [u8],
+        scratch: &'s mut Scratch,
+    ) -> Option<&'s [u8]> {
+        match expr {
+            None => Some(mask),
+            Some(&Expr::Column(column)) => Some(self.without_nulls(column, mask, scratch)),
+            Some(expr) => self.numbers(expr, mask, scratch).map(|numbers| numbers.present),
+        }
+    }
+
+    #[inline]
+    fn without_nulls<'s>(
+        &self,
+        column: usize,
+        mask: &'s [u8],
+        scratch: &'s mut Scratch,
+    ) -> &'s [u8] {
+        let Some(nulls) = self.batch.nulls(column) else { return mask };
+        let present = copy(mask, &mut scratch.mask);
+        kernels::keep_nulls(nulls, false, present);
+        present
+    }
+
+    /// The values of a fixed-width column, or of exact arithmetic.
+    #[inline]
+    pub fn numbers<'s>(
+        &'s self,
+        expr: &Expr,
+        mask: &'s [u8],
+        scratch: &'s mut Scratch,
+    ) -> Option<Numbers<'s>> {
+        if let Expr::Column(column) = *expr {
+            let encoding = Encoding::of(&self.def.columns.get(column)?.ty)?;
+            let present = self.without_nulls(column, mask, scratch);
+            return Some(Numbers { lane: self.batch.lane(column), encoding, present });
+        }
+        let present = copy(mask, &mut scratch.mask);
+        let cells = &mut scratch.cells.insert([0; BATCH_ROWS])[..mask.len()];
+        let scale = self.units(0, expr, cells, present)?;
+        Some(Numbers { lane: Lane::I64(cells), encoding: Encoding::Units { scale }, present })
+    }
+
+    /// Writes the [`word`](super::compare::word) of `expr` for each row, and returns the selected rows that have one.
+    pub fn words<'s>(
+        &'s self,
+        expr: &Expr,
+        mask: &'s [u8],
+        scratch: &'s mut Scratch,
+        out: &mut [i64],
+    ) -> Option<&'s [u8]> {
+        let out = &mut out[..mask.len()];
+        let is_unsigned = match *expr {
+            Expr::Column(column) => match self.def.columns.get(column)?.ty {
+                ColumnType::Enum { .. } => {
+                    kernels::widen(self.batch.lane(column), out);
+                    return Some(self.without_nulls(column, mask, scratch));
+                }
+                ColumnType::Int { unsigned, .. } => unsigned,
+                _ => false,
+            },
+            _ => matches!(expr, Expr::Arithmetic(_, Domain::Unsigned, _)),
+        };
+        let Numbers { lane, encoding, present } = self.numbers(expr, mask, scratch)?;
+        kernels::widen(lane, out);
+        kernels::rank_all(if is_unsigned { Encoding::Unsigned } else { encoding }, out);
+        Some(present)
+    }
+
+    /// Writes the [`rank`] of `expr` for each selected row.
+    pub fn ranks(&self, expr: &Expr, mode: Mode, mask: &[u8], out: &mut [i64]) -> Option<()> {
+        let mut scratch = Scratch::default();
+        if !matches!(mode, Mode::Text(_))
+            && let Some(present) = self.words(expr, mask, &mut scratch, out)
+        {
+            if present != mask {
+                selected(mask)
+                    .filter(|&row| present[row] == 0)
+                    .for_each(|row| out[row] = NULL_RANK);
+            }
             return Some(());
         }
-        match term {
-            _ if depth == MAX_DEPTH => None,
-            Expr::And(terms) => {
-                terms.iter().try_for_each(|term| self.select_at(depth + 1, term, mask))
+        let Expr::Column(column) = *expr else { return None };
+        let reader = Reader::of(self, column);
+        for row in selected(mask) {
+            out[row] = reader.with(
+                row,
+                #[inline(always)]
+                |value| rank(mode, &value),
+            );
+        }
+        Some(())
+    }
+
+    /// Computes both of `pair` in units of one scale, and returns that.
+    pub fn aligned_units(
+        &self,
+        depth: usize,
+        pair: &[Expr; 2],
+        left: &mut [i64],
+        right: &mut [i64],
+        mask: &mut [u8],
+    ) -> Option<u8> {
+        let a = self.units(depth, &pair[0], left, mask)?;
+        let b = self.units(depth, &pair[1], right, mask)?;
+        rescale(if a < b { left } else { right }, a.min(b), a.max(b))
+    }
+
+    /// Computes an exact number for each row, in units of the scale that it returns. Clears the mask where it is NULL.
+    fn units(&self, depth: usize, expr: &Expr, out: &mut [i64], mask: &mut [u8]) -> Option<u8> {
+        let out = &mut out[..mask.len()];
+        let is_natural = |out: &[i64]| out.iter().fold(0, |all, cell| all | cell) >= 0;
+        match *expr {
+            _ if depth > MAX_DEPTH => None,
+            Expr::Slot(slot) => {
+                let (units, scale) = match self.params.slots.get(slot) {
+                    Value::Int(whole) => (whole, 0),
+                    Value::Decimal(exact) => (exact.units()?.try_into().ok()?, exact.scale()),
+                    _ => return None,
+                };
+                out.fill(units);
+                Some(scale)
             }
-            Expr::Or(terms) => {
-                union(terms, mask, |term, mask| self.select_at(depth + 1, term, mask))
+            Expr::Column(column) => {
+                let encoding = Encoding::of(&self.def.columns.get(column)?.ty)?;
+                kernels::widen(self.batch.lane(column), out);
+                if let Some(nulls) = self.batch.nulls(column) {
+                    kernels::keep_nulls(nulls, false, mask);
+                }
+                match encoding {
+                    Encoding::Units { scale } => Some(scale),
+                    Encoding::Unsigned => is_natural(out).then_some(0),
+                    Encoding::Double | Encoding::Temporal => None,
+                }
             }
-            Expr::In { operand, items, .. } if items.len() <= MAX_ITEMS => {
-                union(items, mask, |item, mask| {
-                    let (Expr::Column(column), Expr::Slot(slot)) = (&**operand, item) else {
-                        return None;
-                    };
-                    ColumnTest::comparing(
-                        *column,
-                        Comparison::Equal,
-                        self.slots.get(*slot),
-                        self.def,
-                    )
-                    .map(|test| test.apply(self.batch, mask))
-                })
+            Expr::Cast(Cast::To(ColumnType::Decimal { scale, .. }), ref inner) => {
+                let own = self.units(depth + 1, inner, out, mask)?;
+                rescale(out, own, scale)
             }
-            Expr::Compare(comparison, Mode::Number, pair)
-                if *comparison != Comparison::NullSafeEqual =>
+            Expr::Arithmetic(operator, domain, ref pair)
+                if domain != Domain::Double && operator != Operator::Divide =>
             {
-                let (mut left, mut right) = ([0; BATCH_ROWS], [0; BATCH_ROWS]);
-                self.integers(depth, &pair[0], &mut left, mask)?;
-                self.integers(depth, &pair[1], &mut right, mask)?;
-                kernels::keep_compared(*comparison, &left, &right, mask);
-                Some(())
+                let right = &mut [0; BATCH_ROWS][..mask.len()];
+                let scale = if operator == Operator::Multiply {
+                    self.units(depth + 1, &pair[0], out, mask)?.checked_add(self.units(
+                        depth + 1,
+                        &pair[1],
+                        right,
+                        mask,
+                    )?)?
+                } else {
+                    self.aligned_units(depth + 1, pair, out, right, mask)?
+                };
+                let fits = scale <= MAX_SCALE
+                    && kernels::combine(operator, out, right)
+                    && (domain != Domain::Unsigned || is_natural(out));
+                fits.then_some(if operator == Operator::IntegerDivide { 0 } else { scale })
             }
             _ => None,
         }
     }
-
-    /// Computes a signed integer for each row, and clears the mask where it is NULL.
-    fn integers(&self, depth: usize, expr: &Expr, out: &mut [i64], mask: &mut [u8]) -> Option<()> {
-        let out = &mut out[..mask.len()];
-        match *expr {
-            Expr::Slot(slot) if let Value::Int(constant) = self.slots.get(slot) => {
-                out.fill(constant)
-            }
-            Expr::Column(column)
-                if matches!(
-                    self.def.columns[column].ty,
-                    ColumnType::Int { unsigned: false, .. }
-                ) =>
-            {
-                kernels::widen(self.batch.lane(column), out);
-                ColumnTest::Null { column, wanted: false }.apply(self.batch, mask);
-            }
-            Expr::Arithmetic(operator, Domain::Signed, ref pair) if depth < MAX_DEPTH => {
-                let mut right = [0; BATCH_ROWS];
-                self.integers(depth + 1, &pair[0], out, mask)?;
-                self.integers(depth + 1, &pair[1], &mut right, mask)?;
-                kernels::combine(operator, out, &right).then_some(())?;
-            }
-            _ => return None,
-        }
-        Some(())
-    }
 }
 
-/// Keeps the rows that `select` keeps for any of `choices`.
-fn union(
-    choices: &[Expr],
-    mask: &mut [u8],
-    select: impl Fn(&Expr, &mut [u8]) -> Option<()>,
-) -> Option<()> {
-    let (mut any, mut one) = ([0; BATCH_ROWS], [0; BATCH_ROWS]);
-    let one = &mut one[..mask.len()];
-    for choice in choices {
-        one.copy_from_slice(mask);
-        select(choice, one)?;
-        any.iter_mut().zip(&*one).for_each(|(any, one)| *any |= one);
-    }
-    mask.copy_from_slice(&any[..mask.len()]);
-    Some(())
+/// Pads `units` from one scale to a finer one, and returns that.
+fn rescale(units: &mut [i64], from: u8, to: u8) -> Option<u8> {
+    let factor = 10_i64.checked_pow(to.checked_sub(from)?.into())?;
+    (factor == 1 || kernels::combine(Operator::Multiply, units, &[factor; BATCH_ROWS]))
+        .then_some(to)
+}
+
+#[inline]
+fn copy<'s>(mask: &[u8], room: &'s mut Option<[u8; BATCH_ROWS]>) -> &'s mut [u8] {
+    let copy = &mut room.insert([0; BATCH_ROWS])[..mask.len()];
+    copy.copy_from_slice(mask);
+    copy
 }

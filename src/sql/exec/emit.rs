@@ -3,12 +3,13 @@
 use bumpalo::Bump;
 use encoding_rs::WINDOWS_1252;
 
+use super::columns::Columns;
 use super::eval::Row;
 use super::scan::{Consumer, Context, directed};
 use crate::sql::error::Result;
 use crate::sql::plan::expr::Expr;
 use crate::sql::sink::{ResultColumn, RowSink};
-use crate::store::{Batch, Collation, Lane, Value};
+use crate::store::{Collation, Lane, Value};
 
 /// Reading by lanes pays for up to this many columns, and from this many rows.
 const MAX_LANES: usize = 16;
@@ -163,7 +164,8 @@ impl<S: RowSink> Consumer for Emit<'_, S> {
     }
 
     /// Reads bare columns from the leaf's arrays, choosing how once for the leaf rather than for each value.
-    fn columns(&mut self, cx: &Context<'_>, batch: &Batch<'_>, mask: &[u8]) -> Result<bool> {
+    fn columns(&mut self, cx: &Context<'_>, columns: &Columns<'_>, mask: &[u8]) -> Result<bool> {
+        let batch = columns.batch;
         let outputs = &cx.query.outputs[..cx.query.columns.len()];
         if outputs.len() > MAX_LANES || batch.len() < MIN_LANE_ROWS {
             return Ok(false);

@@ -1,14 +1,13 @@
 //! Evaluates an expression for one row.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
 use bumpalo::Bump;
 
-use super::compare::{compare, order};
-use super::{arithmetic, cast, like};
+use super::compare::compare;
+use super::{arithmetic, cast, like, list};
 use crate::sql::error::{Result, SqlError};
-use crate::sql::plan::expr::{Comparison, Constants, Expr, Mode};
+use crate::sql::plan::expr::{Comparison, Constants, Expr};
 use crate::sql::values::{Params, Values};
 use crate::store::{self, OwnedValue, Value};
 
@@ -105,13 +104,10 @@ impl<'a> Frame<'a> {
                 }
             }
             Expr::In { operand, mode, list, .. } => {
-                self.contains(*mode, &self.params.lists[*list], &self.value(operand)?)
+                list::contains(*mode, self.params, *list, &self.value(operand)?)
             }
             Expr::Like(collation, parts) => {
-                let escape = like::escape_character(
-                    *collation,
-                    self.value(&parts[2])?.bytes().unwrap_or(b"\\"),
-                )?;
+                let escape = like::escape_character(*collation, &self.value(&parts[2])?)?;
                 let operands = self.value(&parts[0])?.bytes().zip(self.value(&parts[1])?.bytes());
                 operands
                     .map(|(text, pattern)| like::matches(*collation, text, pattern, escape))
@@ -141,19 +137,6 @@ impl<'a> Frame<'a> {
         Ok(result)
     }
 
-    fn contains(&self, mode: Mode, sorted: &[usize], value: &Value<'_>) -> Option<bool> {
-        let item = |slot: &usize| self.params.slots.get(*slot);
-        let from = sorted.partition_point(|slot| list_order(mode, &item(slot), value).is_lt());
-        let mut near = sorted[from..]
-            .iter()
-            .map(item)
-            .take_while(|item| list_order(mode, item, value).is_eq());
-        if near.any(|item| compare(mode, &item, value) == Some(Ordering::Equal)) {
-            return Some(true);
-        }
-        (!value.is_null() && !item(&sorted[0]).is_null()).then_some(false)
-    }
-
     fn concat(&self, binary: bool, parts: &'a [Expr]) -> Result<Value<'a>> {
         let mut text = Vec::new();
         for part in parts {
@@ -166,14 +149,6 @@ impl<'a> Frame<'a> {
         let text = self.arena.alloc_slice_copy(&text);
         Ok(if binary { Value::Bytes(text) } else { Value::Text(text) })
     }
-}
-
-/// The order of an `IN` list. Its numbers may mix exact and floating types, which only doubles put in one order.
-fn list_order(mode: Mode, a: &Value<'_>, b: &Value<'_>) -> Ordering {
-    let coarse = |value: &Value<'_>| {
-        if value.is_null() { Value::Null } else { Value::Double(value.to_f64()) }
-    };
-    if mode == Mode::Number { order(mode, &coarse(a), &coarse(b)) } else { order(mode, a, b) }
 }
 
 impl Params {
@@ -199,11 +174,8 @@ impl Params {
     pub(super) fn sort_lists(&mut self, constants: &Constants, numbers: Range<usize>) {
         for number in numbers {
             self.lists.resize(constants.lists.len().max(self.lists.len()), Vec::new());
-            let ((mode, unsorted), list) = (&constants.lists[number], &mut self.lists[number]);
-            list.clone_from(unsorted);
-            list.sort_unstable_by(|a, b| {
-                list_order(*mode, &self.slots.get(*a), &self.slots.get(*b))
-            });
+            let (mode, items) = &constants.lists[number];
+            list::sort(*mode, items, &self.slots, &mut self.lists[number]);
         }
     }
 }

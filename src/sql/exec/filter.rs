@@ -2,8 +2,9 @@
 
 use bumpalo::Bump;
 
-use super::columns::{ColumnTest, Columns};
+use super::columns::Columns;
 use super::eval::{Frame, Row};
+use super::sieve::ColumnTest;
 use crate::sql::error::Result;
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::query::Query;
@@ -35,7 +36,7 @@ impl Filter {
             .enumerate()
             .filter(|(number, _)| applied.get(*number) != Some(&true))
         {
-            match def.and_then(|def| ColumnTest::of(term, def, &params.slots)) {
+            match def.and_then(|def| ColumnTest::of(term, true, def, &params.slots)) {
                 Some(test) => self.add(test),
                 None => self.rows.push(number),
             }

@@ -2,13 +2,12 @@
 
 use bumpalo::Bump;
 
+use super::columns::Columns;
 use super::eval::Row;
 use super::group::Groups;
 use super::scan::{Consumer, Context};
 use super::sort::Sorter;
 use crate::sql::error::Result;
-use crate::sql::plan::query::Source;
-use crate::store::Batch;
 
 /// Merging or sorting more than this many bytes would hold a worker too long.
 const LARGE_BYTES: usize = 512 << 10;
@@ -47,7 +46,7 @@ impl Gather {
     /// Leaves the result's rows in the sorter, in order.
     pub fn conclude(&mut self, cx: &Context<'_>) -> Result<()> {
         if let Some(grouping) = &cx.query.grouping {
-            self.groups.ensure_one(grouping);
+            self.groups.conclude(grouping)?;
             for number in 0..self.groups.len() {
                 let row = self.groups.row(grouping, number)?;
                 if cx.frame(row, &Bump::new()).passes(&cx.query.having)? {
@@ -75,12 +74,11 @@ impl Consumer for Gather {
     }
 
     #[inline]
-    fn columns(&mut self, cx: &Context<'_>, batch: &Batch<'_>, mask: &[u8]) -> Result<bool> {
-        match (&cx.query.grouping, &cx.query.source) {
-            (Some(grouping), Source::Table { def, .. }) if cx.route.by_columns => {
-                self.groups.add_batch(grouping, def, batch, mask).map(|()| true)
-            }
-            _ => Ok(false),
+    fn columns(&mut self, cx: &Context<'_>, columns: &Columns<'_>, mask: &[u8]) -> Result<bool> {
+        match &cx.query.grouping {
+            _ if cx.route.first_row_decides => Ok(false),
+            Some(grouping) => self.groups.add_leaf(cx, grouping, columns, mask),
+            None => self.sorter.add_leaf(cx, columns, mask),
         }
     }
 }

@@ -1,68 +1,68 @@
-//! The hash table of `GROUP BY`. An aggregate without `GROUP BY` is its one group.
-
-use std::hash::BuildHasher;
+//! The groups of `GROUP BY`. An aggregate without `GROUP BY` has one group.
 
 use bumpalo::Bump;
-use hashbrown::{DefaultHashBuilder, HashTable};
 
-use super::accumulator::{Accumulator, lane_of};
-use super::compare::write_key;
-use super::eval::Row;
+use super::accumulator::Accumulator;
+use super::columns::Columns;
+use super::distinct::Distinct;
+use super::eval::{Frame, Row};
+use super::kernels::{BATCH_ROWS, Encoding, selected};
+use super::keys::{Keys, parts};
 use super::scan::Context;
 use crate::sql::error::Result;
 use crate::sql::memory::Reservation;
-use crate::sql::plan::query::Grouping;
+use crate::sql::plan::expr::Expr;
+use crate::sql::plan::query::{Aggregate, Function, Grouping};
 use crate::sql::values::Values;
-use crate::store::{Batch, TableDef, Value};
-
-/// What a group takes in the hash table and the list of key ends.
-const GROUP_BYTES: usize = 32;
+use crate::store::{TableDef, Value};
 
 /// Groups are numbered in the order of their first rows.
 #[derive(Debug, Default)]
 pub struct Groups {
-    numbers: HashTable<(u64, usize)>,
-    hasher: DefaultHashBuilder,
-    /// The encoded keys, end to end.
-    keys: Vec<u8>,
-    key_ends: Vec<usize>,
+    len: usize,
+    keys: Keys,
     /// Each group's keys and carried columns.
     heads: Values,
+    /// Each group's aggregates.
     accumulators: Vec<Accumulator>,
-    /// What the accumulators hold on the heap.
+    /// By the number of the aggregate, up to the last one with `DISTINCT`.
+    distinct: Vec<Distinct>,
+    /// What the accumulators and `distinct` hold on the heap.
     held: usize,
-    key: Vec<u8>,
     row: Values,
     pub(super) reservation: Reservation,
 }
 
-/// Whether all of `grouping` can be computed a column at a time.
+/// Whether all of `grouping` is vector kernels over bare columns.
 pub fn takes_columns(grouping: &Grouping, def: &TableDef) -> bool {
+    let has_kernel = |aggregate: &Aggregate| match aggregate.arguments[..] {
+        [] => true,
+        [(Expr::Column(column), _)] if !aggregate.distinct => {
+            aggregate.function == Function::Count || Encoding::of(&def.columns[column].ty).is_some()
+        }
+        _ => false,
+    };
     grouping.keys.is_empty()
         && grouping.carried.is_empty()
-        && grouping.aggregates.iter().all(|aggregate| lane_of(aggregate, def).is_some())
+        && grouping.aggregates.iter().all(has_kernel)
 }
 
 impl Groups {
     pub fn len(&self) -> usize {
-        self.key_ends.len()
+        self.len
     }
 
+    #[inline]
     pub fn memory(&self) -> usize {
-        self.keys.len()
-            + self.len() * GROUP_BYTES
-            + self.heads.memory()
-            + size_of_val(&self.accumulators[..])
-            + self.held
+        self.keys.memory() + self.heads.memory() + size_of_val(&self.accumulators[..]) + self.held
     }
 
     pub fn clear(&mut self) {
-        self.numbers.clear();
         self.keys.clear();
-        self.key_ends.clear();
         self.heads.clear();
         self.accumulators.clear();
-        self.held = 0;
+        self.distinct.clear();
+        (self.len, self.held) = (0, 0);
     }
 
     /// Whether the first aggregate has seen a value.
@@ -70,69 +70,147 @@ impl Groups {
         self.accumulators.first().is_some_and(|first| first.count > 0)
     }
 
-    fn key_of(&self, number: usize) -> &[u8] {
-        &self.keys
-            [number.checked_sub(1).map_or(0, |before| self.key_ends[before])..self.key_ends[number]]
+    /// Adds a group whose head has been written.
+    fn open(&mut self, grouping: &Grouping) {
+        self.len += 1;
+        self.accumulators.extend(grouping.aggregates.iter().map(|_| Accumulator::default()));
     }
 
-    /// The number of the group with `self.key`, and whether it is new and needs its head.
+    fn open_for(&mut self, cx: &Context<'_>, grouping: &Grouping, row: Row<'_>) -> Result<()> {
+        let arena = Bump::new();
+        for (key, _) in &grouping.keys {
+            self.heads.push(cx.frame(row, &arena).value(key)?);
+        }
+        self.heads.extend(grouping.carried.iter().map(|&column| row.get(column)));
+        self.open(grouping);
+        cx.reserve(self.memory(), &mut self.reservation)
+    }
+
+    /// Without `GROUP BY` there is one group, even of no rows.
+    fn ensure_one(&mut self, grouping: &Grouping) {
+        if grouping.keys.is_empty() && self.len == 0 {
+            self.heads.extend(grouping.carried.iter().map(|_| Value::Null));
+            self.open(grouping);
+        }
+    }
+
     #[inline]
-    fn find_or_add(&mut self, grouping: &Grouping) -> (usize, bool) {
-        if grouping.keys.is_empty() && self.len() == 1 {
-            return (0, false);
-        }
-        let hash = self.hasher.hash_one(&self.key[..]);
-        if let Some(&(_, number)) =
-            self.numbers.find(hash, |&(own, number)| own == hash && self.key_of(number) == self.key)
-        {
-            return (number, false);
-        }
-        let number = self.len();
-        self.numbers.insert_unique(hash, (hash, number), |&(hash, _)| hash);
-        self.keys.extend_from_slice(&self.key);
-        self.key_ends.push(self.keys.len());
-        self.accumulators.resize_with(self.len() * grouping.aggregates.len(), Accumulator::default);
-        (number, true)
+    fn hold(&mut self, cx: &Context<'_>, growth: usize) -> Result<()> {
+        self.held += growth;
+        if growth > 0 { cx.reserve(self.memory(), &mut self.reservation) } else { Ok(()) }
+    }
+
+    fn distinct(&mut self, index: usize) -> &mut Distinct {
+        self.distinct.resize_with(self.distinct.len().max(index + 1), Distinct::default);
+        &mut self.distinct[index]
     }
 
     pub fn add_row(&mut self, cx: &Context<'_>, grouping: &Grouping, row: Row<'_>) -> Result<()> {
         let arena = Bump::new();
         let frame = cx.frame(row, &arena);
-        self.key.clear();
-        for (key, mode) in &grouping.keys {
-            write_key(*mode, &frame.value(key)?, &mut self.key);
+        let group = match &grouping.keys[..] {
+            [] => 0,
+            keys => self.keys.add_row(0, parts(keys), &frame)?,
+        };
+        if group == self.len {
+            self.open_for(cx, grouping, row)?;
         }
-        let (number, is_new) = self.find_or_add(grouping);
-        if is_new {
-            for (key, _) in &grouping.keys {
-                self.heads.push(frame.value(key)?);
-            }
-            self.heads.extend(grouping.carried.iter().map(|&column| row.get(column)));
-        }
-        let mut growth = 0;
-        for (accumulator, aggregate) in self.accumulators[number * grouping.aggregates.len()..]
-            .iter_mut()
-            .zip(&grouping.aggregates)
-        {
-            growth += accumulator.add_row(aggregate, &frame, &mut self.key)?;
-        }
-        self.held += growth;
-        if is_new || growth > 0 { cx.reserve(self.memory(), &mut self.reservation) } else { Ok(()) }
+        (0..grouping.aggregates.len())
+            .try_for_each(|index| self.accumulate(cx, grouping, group, index, &frame))
     }
 
-    /// Adds the selected rows of a batch to a grouping that [`takes_columns`].
-    pub fn add_batch(
+    /// Adds a row to aggregate number `index` of `group`.
+    #[inline]
+    fn accumulate<'a>(
         &mut self,
+        cx: &Context<'_>,
+        grouping: &'a Grouping,
+        group: usize,
+        index: usize,
+        frame: &Frame<'a>,
+    ) -> Result<()> {
+        let aggregate = &grouping.aggregates[index];
+        let accumulator = &mut self.accumulators[group * grouping.aggregates.len() + index];
+        let growth = match aggregate.arguments.first() {
+            None => {
+                accumulator.count += 1;
+                0
+            }
+            _ if aggregate.distinct => self.distinct(index).add_row(aggregate, group, frame)?,
+            Some((argument, _)) => accumulator.add(aggregate, frame.value(argument)?)?,
+        };
+        self.hold(cx, growth)
+    }
+
+    /// Adds the selected rows of a leaf, or returns false if their keys have to be computed row by row.
+    pub fn add_leaf(
+        &mut self,
+        cx: &Context<'_>,
         grouping: &Grouping,
-        def: &TableDef,
-        batch: &Batch<'_>,
+        columns: &Columns<'_>,
+        mask: &[u8],
+    ) -> Result<bool> {
+        if grouping.keys.is_empty() {
+            if self.len == 0 {
+                let Some(first) = selected(mask).next() else { return Ok(true) };
+                self.open_for(cx, grouping, columns.row(first))?;
+            }
+            for (index, aggregate) in grouping.aggregates.iter().enumerate() {
+                if aggregate.distinct
+                    || !self.accumulators[index].add_leaf(aggregate, columns, mask)?
+                {
+                    self.accumulate_leaf(cx, grouping, &[0; BATCH_ROWS], index, columns, mask)?;
+                }
+            }
+            return Ok(true);
+        }
+        let mut groups = [0; BATCH_ROWS];
+        if !self.keys.add_leaf(parts(&grouping.keys), columns, mask, &mut groups) {
+            return Ok(false);
+        }
+        if self.keys.len() > self.len {
+            for row in selected(mask) {
+                if groups[row] == self.len {
+                    self.open_for(cx, grouping, columns.row(row))?;
+                }
+            }
+        }
+        for index in 0..grouping.aggregates.len() {
+            self.accumulate_leaf(cx, grouping, &groups, index, columns, mask)?;
+        }
+        Ok(true)
+    }
+
+    /// Adds each selected row to aggregate number `index` of its group.
+    fn accumulate_leaf(
+        &mut self,
+        cx: &Context<'_>,
+        grouping: &Grouping,
+        groups: &[usize; BATCH_ROWS],
+        index: usize,
+        columns: &Columns<'_>,
         mask: &[u8],
     ) -> Result<()> {
-        self.ensure_one(grouping);
-        for (accumulator, aggregate) in self.accumulators.iter_mut().zip(&grouping.aggregates) {
-            accumulator.add_lane(aggregate, lane_of(aggregate, def).flatten(), batch, mask)?;
+        let (aggregate, width) = (&grouping.aggregates[index], grouping.aggregates.len());
+        let growth = if aggregate.distinct {
+            self.distinct(index).add_leaf(aggregate, groups, columns, mask)?
+        } else {
+            let place = |row: usize| groups[row] * width + index;
+            Accumulator::add_leaf_to_each(&mut self.accumulators, place, aggregate, columns, mask)?
+        };
+        match growth {
+            Some(growth) => self.hold(cx, growth),
+            None => selected(mask).try_for_each(|row| {
+                let arena = Bump::new();
+                self.accumulate(
+                    cx,
+                    grouping,
+                    groups[row],
+                    index,
+                    &cx.frame(columns.row(row), &arena),
+                )
+            }),
         }
-        Ok(())
     }
 
     /// Adds `rows` to a grouping that only counts rows.
@@ -141,40 +219,50 @@ impl Groups {
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.count += rows);
     }
 
-    /// Without `GROUP BY` there is one group, even of no rows.
-    pub fn ensure_one(&mut self, grouping: &Grouping) {
-        self.key.clear();
-        if grouping.keys.is_empty() && self.find_or_add(grouping).1 {
-            self.heads.extend(grouping.carried.iter().map(|_| Value::Null));
-        }
-    }
-
     /// Adds the groups of later rows.
-    pub fn merge(&mut self, cx: &Context<'_>, grouping: &Grouping, mut later: Self) -> Result<()> {
+    pub fn merge(&mut self, cx: &Context<'_>, grouping: &Grouping, later: Self) -> Result<()> {
         let width = grouping.keys.len() + grouping.carried.len();
-        let mut states = std::mem::take(&mut later.accumulators).into_iter();
-        for theirs in 0..later.len() {
-            self.key.clear();
-            self.key.extend_from_slice(later.key_of(theirs));
-            let (number, is_new) = self.find_or_add(grouping);
-            if is_new {
-                self.heads.extend(later.heads.range(theirs * width, width));
+        let mut groups = self.keys.merge(&later.keys, &[0]);
+        // The one group of no keys is not among them.
+        groups.resize(later.len, 0);
+        let mut states = later.accumulators.into_iter();
+        for (theirs, &group) in groups.iter().enumerate() {
+            if group == self.len {
+                self.heads.extend_from(&later.heads, theirs * width, width);
+                self.open(grouping);
             }
-            let ours = &mut self.accumulators[number * grouping.aggregates.len()..];
+            let ours = &mut self.accumulators[group * grouping.aggregates.len()..];
             for ((aggregate, accumulator), state) in
                 grouping.aggregates.iter().zip(ours).zip(&mut states)
             {
                 self.held += accumulator.merge(aggregate, state)?;
             }
         }
+        for (index, theirs) in later.distinct.iter().enumerate() {
+            self.held += self.distinct(index).merge(theirs, &groups);
+        }
         cx.reserve(self.memory(), &mut self.reservation)
+    }
+
+    /// Completes the aggregates once all rows have been added.
+    pub fn conclude(&mut self, grouping: &Grouping) -> Result<()> {
+        self.ensure_one(grouping);
+        for (index, (distinct, aggregate)) in
+            self.distinct.drain(..).zip(&grouping.aggregates).enumerate()
+        {
+            distinct.visit(aggregate, |group, value| {
+                let accumulator = &mut self.accumulators[group * grouping.aggregates.len() + index];
+                accumulator.add(aggregate, value).map(drop)
+            })?;
+        }
+        Ok(())
     }
 
     /// The row of group `number`.
     pub fn row(&mut self, grouping: &Grouping, number: usize) -> Result<Row<'_>> {
         let width = grouping.keys.len() + grouping.carried.len();
         self.row.clear();
-        self.row.extend(self.heads.range(number * width, width));
+        self.row.extend_from(&self.heads, number * width, width);
         for (accumulator, aggregate) in
             self.accumulators[number * grouping.aggregates.len()..].iter().zip(&grouping.aggregates)
         {

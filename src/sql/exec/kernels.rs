@@ -46,12 +46,45 @@ impl Encoding {
 
     /// A 64-bit cell as a signed number that sorts as its value does.
     #[inline(always)]
-    fn rank(self, cell: i64) -> i64 {
+    pub fn rank(self, cell: i64) -> i64 {
         match self {
             Self::Units { .. } | Self::Temporal => cell,
             Self::Unsigned => cell ^ i64::MIN,
             Self::Double => ordered_bits(f64::from_bits(cell as u64)),
         }
+    }
+}
+
+/// The rows that `mask` selects.
+#[inline(always)]
+pub fn selected(mask: &[u8]) -> impl Iterator<Item = usize> {
+    let (mut next, mut bits) = (0, 0u64);
+    std::iter::from_fn(move || {
+        while bits == 0 {
+            bits = packed(mask.get(next..)?);
+            next += 64;
+        }
+        let row = next - 64 + bits.trailing_zeros() as usize;
+        bits &= bits - 1;
+        Some(row)
+    })
+}
+
+/// A bit for each of the first 64 rows of `mask`.
+fn packed(mask: &[u8]) -> u64 {
+    let (words, rest) = mask[..mask.len().min(64)].as_chunks::<8>();
+    let last = rest.iter().rev().fold(0, |bits, &selected| bits << 1 | u64::from(selected));
+    words.iter().rev().fold(last, |bits, word| {
+        // The product has the low bit of each byte in its top byte.
+        bits << 8 | u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56
+    })
+}
+
+/// Keeps the selected rows for which `test` holds.
+#[inline(always)]
+pub fn retain(mask: &mut [u8], mut test: impl FnMut(usize) -> bool) {
+    for (row, selected) in mask.iter_mut().enumerate() {
+        *selected = u8::from(*selected != 0 && test(row));
     }
 }
 
@@ -102,6 +135,12 @@ pub fn widen(lane: Lane<'_>, out: &mut [i64]) {
         Lane::I64(cells) => out.copy_from_slice(cells),
         Lane::Bytes(_) => unreachable!("an integer column has a fixed width"),
     }
+}
+
+/// Turns each of `cells` into its rank.
+#[multiversion(targets = "simd")]
+pub fn rank_all(encoding: Encoding, cells: &mut [i64]) {
+    cells.iter_mut().for_each(|cell| *cell = encoding.rank(*cell));
 }
 
 /// Sets `left` to `left <operator> right`, or returns false if that fails for any row.

@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::eval::Row;
 use super::filter::Filter;
 use super::gather::Gather;
+use super::pieces::{Piece, Pieces};
 use super::ranges::Spans;
 use super::run::{Execution, Step, table_of};
-use super::scan::{Consumer, Context, Route, directed, scan};
+use super::scan::{Consumer, Context, Route, scan};
 use crate::sql::engine::{Engine, ScanCounts};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::plan::query::{Grouping, Query};
@@ -18,12 +19,6 @@ use crate::sql::sink::RowSink;
 use crate::sql::values::Params;
 use crate::store::{Snapshot, Table};
 use crate::{NodeId, Priority, current_node, spawn_blocking, yield_if_needed};
-
-/// Neighbouring segments of one node share a task, while each worker still gets about this many.
-const PIECES_PER_WORKER: u64 = 8;
-const MAX_PIECE_STRIDES: u64 = 256;
-/// The pieces of a streamed result are smaller, since a slow client keeps those that are ahead of it.
-const MAX_STREAMED_STRIDES: u64 = 16;
 
 /// Where a large execution runs, and what stops it.
 pub struct Host<'a> {
@@ -49,14 +44,6 @@ impl Shared {
     fn table(&self) -> &Table {
         table_of(&self.query, &self.snapshot).expect("only a table has rows left to scan")
     }
-}
-
-struct Piece {
-    node: NodeId,
-    /// False for rows that every node has a copy of.
-    placed: bool,
-    spans: Vec<Range<u64>>,
-    rows: u64,
 }
 
 /// Where the rows that pass the filter are. They stay in their leaves until the client is ready for them.
@@ -148,8 +135,7 @@ impl Execution {
         if is_order_sensitive || (self.route.streams && self.route.filter.is_empty()) {
             return self.scan_here(shared, sink).await;
         }
-        let workers = pool.plan().workers();
-        let pieces = self.pieces(shared, home, workers as u64);
+        let pieces = Pieces::new(self.spans.clone(), &self.route, home, pool.plan().workers());
         if self.route.streams {
             let mut results = pool.map_ordered(tasks::<Matches>(shared.clone(), pieces));
             self.route.filter = Filter::default();
@@ -159,6 +145,9 @@ impl Execution {
                 let matches = self.account(host, result??);
                 let rows_read = self.report.rows_read;
                 self.spans = Spans::new(matches.spans, shared.context().access().reverse);
+                let skipped = self.window.skip.min(self.spans.rows);
+                self.spans.take(skipped, &mut self.chunk);
+                self.window.skip -= skipped;
                 self.scan_here(shared, sink).await?;
                 self.report.rows_read = rows_read;
                 pause(&shared.watch, sink).await?;
@@ -190,47 +179,6 @@ impl Execution {
         host.engine.count_scan(counts);
         self.report.rows_read += counts.local_rows + counts.remote_rows;
         result
-    }
-
-    /// Cuts the rows left at the edges of segments.
-    fn pieces(&self, shared: &Shared, home: NodeId, workers: u64) -> Vec<Piece> {
-        let access = shared.context().access();
-        let index = &shared.table().indexes()[access.index];
-        let stride = self.route.stride;
-        let share = (self.spans.rows / (workers * PIECES_PER_WORKER))
-            .clamp(stride, MAX_PIECE_STRIDES * stride);
-        let share =
-            if self.route.streams { share.min(MAX_STREAMED_STRIDES * stride) } else { share };
-        // An entry of a secondary index is small, but it stands for a whole row.
-        let most = if access.covering { u64::MAX } else { share.max(4 * stride) };
-        let mut pieces: Vec<Piece> = Vec::new();
-        let mut part = Vec::new();
-        for segment in self
-            .spans
-            .left()
-            .iter()
-            .flat_map(|span| directed(index.segments(span.clone()), access.reverse))
-        {
-            let node = segment.node.unwrap_or(home);
-            let mut rest = Spans::new(vec![segment.span], access.reverse);
-            while rest.rows > 0 {
-                let rows = rest.rows.min(most);
-                rest.take(rows, &mut part);
-                match pieces.last_mut() {
-                    Some(last) if last.node == node && last.rows + rows <= share => {
-                        last.spans.append(&mut part);
-                        last.rows += rows;
-                    }
-                    _ => pieces.push(Piece {
-                        node,
-                        placed: segment.node.is_some(),
-                        spans: std::mem::take(&mut part),
-                        rows,
-                    }),
-                }
-            }
-        }
-        pieces
     }
 
     async fn merge(&mut self, shared: &Arc<Shared>, gathered: Gather) -> Result<()> {
@@ -265,9 +213,12 @@ async fn pause(watch: &Watch, sink: &mut impl RowSink) -> Result<()> {
 
 fn tasks<C: Consumer + Default + Send>(
     shared: Arc<Shared>,
-    pieces: Vec<Piece>,
+    mut pieces: Pieces,
 ) -> impl Iterator<Item = (NodeId, impl Future<Output = Result<(C, ScanCounts)>> + Send)> + Send {
-    pieces.into_iter().map(move |piece| (piece.node, scan_piece(shared.clone(), piece)))
+    std::iter::from_fn(move || {
+        let piece = pieces.next(shared.table(), shared.context().access())?;
+        Some((piece.node, scan_piece(shared.clone(), piece)))
+    })
 }
 
 async fn scan_piece<C: Consumer + Default>(

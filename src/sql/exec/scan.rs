@@ -13,7 +13,7 @@ use crate::sql::error::{Result, SqlError};
 use crate::sql::memory::{Reservation, WorkingMemory};
 use crate::sql::plan::query::{Access, Query};
 use crate::sql::values::Params;
-use crate::store::{Batch, Table};
+use crate::store::Table;
 
 /// What was decided for one execution of a plan.
 #[derive(Clone, Debug, Default)]
@@ -89,8 +89,8 @@ pub trait Consumer {
     /// Whether more rows would change nothing.
     fn is_done(&self, cx: &Context<'_>) -> bool;
 
-    /// Takes the selected rows of `batch` a column at a time, or returns false to be given them one by one.
-    fn columns(&mut self, _cx: &Context<'_>, _batch: &Batch<'_>, _mask: &[u8]) -> Result<bool> {
+    /// Takes the selected rows of a leaf a column at a time, or returns false to be given them one by one.
+    fn columns(&mut self, _cx: &Context<'_>, _columns: &Columns<'_>, _mask: &[u8]) -> Result<bool> {
         Ok(false)
     }
 }
@@ -139,7 +139,7 @@ pub fn scan(
     for (start, batch) in batches {
         let mask = &mut mask[..batch.len()];
         mask.fill(1);
-        let columns = Columns { batch: &batch, def: table.def(), slots: &cx.params.slots };
+        let columns = Columns { batch: &batch, def: table.def(), params: cx.params };
         let mut is_tested = cx.route.filter.test_columns(&cx.query.filter, &columns, mask);
         if !is_tested && cx.route.by_columns {
             for (row, selected) in
@@ -151,7 +151,7 @@ pub fn scan(
             is_tested = true;
         }
         read += batch.len() as u64;
-        if is_tested && consumer.columns(cx, &batch, mask)? {
+        if is_tested && consumer.columns(cx, &columns, mask)? {
             if consumer.is_done(cx) {
                 break;
             }

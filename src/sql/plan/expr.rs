@@ -104,6 +104,19 @@ impl Comparison {
         }
     }
 
+    /// The test that is true where this one is false. `<=>` has none.
+    pub fn opposite(self) -> Option<Self> {
+        Some(match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Less => Self::GreaterOrEqual,
+            Self::LessOrEqual => Self::Greater,
+            Self::Greater => Self::LessOrEqual,
+            Self::GreaterOrEqual => Self::Less,
+            Self::NullSafeEqual => return None,
+        })
+    }
+
     /// The same test with its operands swapped.
     pub fn mirrored(self) -> Self {
         match self {

@@ -1,6 +1,7 @@
 //! Collations: how text compares, sorts and matches.
 
 use std::cmp::Ordering;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,7 @@ enum Scheme {
 }
 
 macro_rules! collations {
-    ($($(#[$attribute:meta])* $variant:ident = $id:literal, $name:literal, $charset:literal, $scheme:expr;)*) => {
+    ($($(#[$attribute:meta])* $variant:ident = $id:literal, $name:literal, $charset:literal, $table:expr;)*) => {
         /// A collation that the store honours. Text is UTF-8 under all of them but `Binary`.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[allow(non_camel_case_types)]
@@ -44,10 +45,9 @@ macro_rules! collations {
                 match self { $(Self::$variant => $charset,)* }
             }
 
-            #[inline]
-            fn scheme(self) -> Scheme {
-                use Scheme::*;
-                match self { $(Self::$variant => $scheme,)* }
+            #[inline(always)]
+            fn table(self) -> Option<&'static LazyLock<WeightTable>> {
+                match self { $(Self::$variant => $table,)* }
             }
         }
     };
@@ -55,19 +55,19 @@ macro_rules! collations {
 
 collations! {
     #[default]
-    Utf8mb4_0900AiCi = 255, "utf8mb4_0900_ai_ci", "utf8mb4", Table(&weights::UCA_9);
-    Utf8mb4_0900Bin = 309, "utf8mb4_0900_bin", "utf8mb4", CodePoints;
-    Utf8mb4Bin = 46, "utf8mb4_bin", "utf8mb4", CodePoints;
-    Utf8mb4GeneralCi = 45, "utf8mb4_general_ci", "utf8mb4", Table(&weights::GENERAL);
-    Utf8mb4UnicodeCi = 224, "utf8mb4_unicode_ci", "utf8mb4", Table(&weights::UCA_4);
-    Utf8mb3GeneralCi = 33, "utf8mb3_general_ci", "utf8mb3", Table(&weights::GENERAL);
-    Utf8mb3Bin = 83, "utf8mb3_bin", "utf8mb3", CodePoints;
-    Utf8mb3UnicodeCi = 192, "utf8mb3_unicode_ci", "utf8mb3", Table(&weights::UCA_4);
-    Latin1SwedishCi = 8, "latin1_swedish_ci", "latin1", Table(&weights::LATIN1_SWEDISH);
-    Latin1Bin = 47, "latin1_bin", "latin1", Table(&weights::LATIN1_BIN);
-    AsciiGeneralCi = 11, "ascii_general_ci", "ascii", Table(&weights::LATIN1_SWEDISH);
-    AsciiBin = 65, "ascii_bin", "ascii", CodePoints;
-    Binary = 63, "binary", "binary", Bytes;
+    Utf8mb4_0900AiCi = 255, "utf8mb4_0900_ai_ci", "utf8mb4", Some(&weights::UCA_9);
+    Utf8mb4_0900Bin = 309, "utf8mb4_0900_bin", "utf8mb4", None;
+    Utf8mb4Bin = 46, "utf8mb4_bin", "utf8mb4", None;
+    Utf8mb4GeneralCi = 45, "utf8mb4_general_ci", "utf8mb4", Some(&weights::GENERAL);
+    Utf8mb4UnicodeCi = 224, "utf8mb4_unicode_ci", "utf8mb4", Some(&weights::UCA_4);
+    Utf8mb3GeneralCi = 33, "utf8mb3_general_ci", "utf8mb3", Some(&weights::GENERAL);
+    Utf8mb3Bin = 83, "utf8mb3_bin", "utf8mb3", None;
+    Utf8mb3UnicodeCi = 192, "utf8mb3_unicode_ci", "utf8mb3", Some(&weights::UCA_4);
+    Latin1SwedishCi = 8, "latin1_swedish_ci", "latin1", Some(&weights::LATIN1_SWEDISH);
+    Latin1Bin = 47, "latin1_bin", "latin1", Some(&weights::LATIN1_BIN);
+    AsciiGeneralCi = 11, "ascii_general_ci", "ascii", Some(&weights::LATIN1_SWEDISH);
+    AsciiBin = 65, "ascii_bin", "ascii", None;
+    Binary = 63, "binary", "binary", None;
 }
 
 // In the key of a collation that pads, a text ends as if in endless spaces. So a space, and the
@@ -126,13 +126,32 @@ impl Collation {
     }
 
     /// Orders two texts.
+    #[inline]
     pub fn compare(self, a: &[u8], b: &[u8]) -> Ordering {
-        let scheme = self.scheme();
-        if !self.pads() && !matches!(scheme, Scheme::Table(_)) {
-            return a.cmp(b);
+        let mut same = Self::shared_start(a, b);
+        match self.scheme() {
+            Scheme::Table(table) => {
+                for (&a, &b) in a[same..].iter().zip(&b[same..]) {
+                    let (a, b) = (table.codes[usize::from(a)], table.codes[usize::from(b)]);
+                    if (a | b) & 1 != 0 {
+                        break;
+                    } else if a != b {
+                        return a.cmp(&b);
+                    }
+                    same += 1;
+                }
+            }
+            _ if !self.pads() => return a[same..].cmp(&b[same..]),
+            _ => {}
         }
-        let same = a.iter().zip(b).take_while(|(a, b)| a == b && a.is_ascii()).count();
-        let (mut a, mut b) = (scheme.weights(&a[same..]), scheme.weights(&b[same..]));
+        if a.len() == same && b.len() == same {
+            return Ordering::Equal;
+        }
+        self.compare_weights(&a[same..], &b[same..])
+    }
+
+    fn compare_weights(self, a: &[u8], b: &[u8]) -> Ordering {
+        let (mut a, mut b) = (self.scheme().weights(a), self.scheme().weights(b));
         let filler = self.space();
         loop {
             match (a.next(), b.next()) {
@@ -143,15 +162,96 @@ impl Collation {
         }
     }
 
+    /// The length in bytes of the characters that both texts start with. In every collation, the
+    /// texts compare as what follows does.
+    #[inline]
+    pub fn shared_start(a: &[u8], b: &[u8]) -> usize {
+        let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+        let mut same = 8 * words.take_while(|(a, b)| a == b).count();
+        same += a[same..].iter().zip(&b[same..]).take_while(|(a, b)| a == b).count();
+        let continues = |text: &[u8], at: usize| text.get(at).is_some_and(|byte| byte >> 6 == 0b10);
+        while same > 0 && (continues(a, same) || continues(b, same)) {
+            same -= 1;
+        }
+        same
+    }
+
+    /// A number made from the start of `text`. A lesser text never has a greater one.
+    #[inline(always)]
+    pub fn rank(self, text: &[u8]) -> u64 {
+        #[inline(always)]
+        fn head(text: &[u8], pad: u8, code: impl Fn(u8) -> u8) -> u64 {
+            let push = |head: u64, &byte: &u8| head << 8 | u64::from(code(byte));
+            match text.first_chunk::<8>() {
+                Some(start) => start.iter().fold(0, push),
+                None => (text.len()..8)
+                    .fold(text.iter().fold(0, push), |head, _| head << 8 | u64::from(pad)),
+            }
+        }
+        let Scheme::Table(table) = self.scheme() else {
+            return head(text, if self.pads() { b' ' } else { 0 }, |byte| byte);
+        };
+        let pad = if self.pads() { table.codes[usize::from(b' ')] } else { 0 };
+        match head(text, pad, |byte| table.codes[usize::from(byte)]) {
+            rank if rank & u64::from_ne_bytes([1; 8]) == 0 => rank,
+            _ => coded_head(table, text, pad),
+        }
+    }
+
+    /// Appends bytes that are the same for equal texts and for no others. They are not in order.
+    #[inline]
+    pub fn write_identity(self, text: &[u8], out: &mut Vec<u8>) {
+        let (start, mut space) = (out.len(), b' ');
+        if let Scheme::Table(table) = self.scheme() {
+            space = table.codes[usize::from(b' ')];
+            let mut all = 0;
+            out.extend(text.iter().map(|&byte| {
+                let code = table.codes[usize::from(byte)];
+                all |= code;
+                code
+            }));
+            if all & 1 != 0 {
+                out.truncate(start);
+                write_codes(table, text, |code| {
+                    out.push(code);
+                    true
+                });
+            }
+        } else {
+            out.extend_from_slice(text);
+        }
+        while self.pads() && out[start..].last() == Some(&space) {
+            out.pop();
+        }
+    }
+
     /// Whether LIKE takes one character for the other.
     pub fn same_char(self, a: char, b: char) -> bool {
-        a == b || matches!(self.scheme(), Scheme::Table(table) if table.weigh(a) == table.weigh(b))
+        a == b || self.same_as(a)(b)
+    }
+
+    /// The test of whether LIKE takes a character for `wanted`.
+    #[inline]
+    pub fn same_as(self, wanted: char) -> impl Fn(char) -> bool {
+        let weighed = self.table().map(|table| (table, table.weigh(wanted)));
+        move |found| {
+            found == wanted || weighed.is_some_and(|(table, own)| table.weigh(found) == own)
+        }
     }
 
     /// Appends bytes that sort as `compare` does. No key is a prefix of another.
     pub fn sort_key(self, text: &[u8], out: &mut Vec<u8>) {
         self.key_start(text, usize::MAX, out);
         self.key_end(out);
+    }
+
+    #[inline(always)]
+    fn scheme(self) -> Scheme {
+        match self.table() {
+            Some(table) => Scheme::Table(table),
+            None if self == Self::Binary => Scheme::Bytes,
+            None => Scheme::CodePoints,
+        }
     }
 
     /// The weight that pads shorter texts.
@@ -194,6 +294,26 @@ impl Collation {
     }
 }
 
+/// Gives `take` the code of each weight, and after an odd code the weight itself, while it wants more.
+#[inline]
+fn write_codes(table: &'static WeightTable, text: &[u8], mut take: impl FnMut(u8) -> bool) {
+    Scheme::Table(table).weights(text).all(|weight| {
+        let (code, [high, low]) = (table.code(weight as u16), (weight as u16).to_be_bytes());
+        take(code) && (code & 1 == 0 || take(high) && take(low))
+    });
+}
+
+/// The first 8 bytes of the codes of `text`, filled out with `pad`.
+fn coded_head(table: &'static WeightTable, text: &[u8], pad: u8) -> u64 {
+    let (mut head, mut len) = ([pad; 8], 0);
+    write_codes(table, text, |code| {
+        head[len] = code;
+        len += 1;
+        len < head.len()
+    });
+    u64::from_be_bytes(head)
+}
+
 impl Scheme {
     #[inline]
     fn weights(self, text: &[u8]) -> Weights<'_> {
@@ -223,10 +343,10 @@ struct Weights<'a> {
 
 impl Weights<'_> {
     /// Takes the next character. A stray byte counts as U+FFFD.
+    #[inline]
     fn take_char(&mut self) -> char {
-        let window = &self.text[..self.text.len().min(4)];
-        let character = window.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
-        self.text = &self.text[character.map_or(1, char::len_utf8)..];
+        let (character, length) = bstr::decode_utf8(self.text);
+        self.text = &self.text[character.map_or(1, |_| length)..];
         character.unwrap_or(char::REPLACEMENT_CHARACTER)
     }
 }

@@ -141,7 +141,7 @@ impl<'a> Strings<'a> {
     }
 
     /// All of them, end to end.
-    pub(super) fn joined(&self) -> &'a [u8] {
+    pub fn joined(&self) -> &'a [u8] {
         &self.bytes[self.offsets[0] as usize..self.offsets[self.offsets.len() - 1] as usize]
     }
 }
