@@ -12,6 +12,7 @@ use super::private_file;
 const FILE_NAME: &str = "users.toml";
 /// The administrator, whose password is kept apart from the file.
 pub(super) const ROOT: &str = "root";
+const BUILT_IN: &str = "root is built in; NUMAPOOL_ROOT_PASSWORD sets its password";
 
 /// What a user may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,7 +73,7 @@ impl UserFile {
 
     /// Adds a user.
     pub fn add(&mut self, name: &str, access: Access, password: &str) -> anyhow::Result<()> {
-        ensure!(name != ROOT, "root is built in; NUMAPOOL_ROOT_PASSWORD sets its password");
+        ensure!(name != ROOT, BUILT_IN);
         ensure!(
             (1..=32).contains(&name.chars().count())
                 && name.trim() == name
@@ -105,5 +106,8 @@ pub(super) fn verifier(password: &str) -> anyhow::Result<Verifier> {
 }
 
 fn unknown(name: &str) -> anyhow::Error {
-    anyhow!("there is no user `{name}`; `numapool user list` shows them")
+    match name {
+        ROOT => anyhow!(BUILT_IN),
+        _ => anyhow!("there is no user `{name}`; `numapool user list` shows them"),
+    }
 }

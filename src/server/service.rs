@@ -74,7 +74,7 @@ impl Startup {
         }
         trim::keep_heap_returnable();
         let pool = Pool::builder().plan(plan.clone()).build()?;
-        let memory_limit = memory_limit(&config);
+        let memory_limit = config.limits.table_memory();
         let options =
             store::Options { memory_limit: Some(memory_limit), progress: Some(Box::new(progress)) };
         let store = Store::open(&config.data_dir, &plan, options)?;
@@ -125,7 +125,7 @@ impl Server {
         self.shared.registry.follow(&self.pool.plan());
         self.shared.settings.store(Arc::new(settings));
         self.shared.engine.set_limits(config.limits.for_sql());
-        let memory_limit = memory_limit(&config);
+        let memory_limit = config.limits.table_memory();
         self.shared.engine.store().set_memory_limit(Some(memory_limit));
         self.gauges.set_memory_limit(memory_limit);
         self.config = config;
@@ -144,14 +144,6 @@ impl Server {
         self.pool.shutdown(if left > 0 { Duration::ZERO } else { POOL_GRACE });
         self.shared.engine.store().close();
     }
-}
-
-/// By default a quarter of the cgroup's or the host's memory is left for queries and the kernel.
-fn memory_limit(config: &Config) -> u64 {
-    config
-        .limits
-        .total_memory
-        .map_or_else(|| super::process::memory_available() / 4 * 3, |size| size.0)
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! The server's statistics. Each worker counts queries in memory of its own, and a scrape sums them.
 
 use std::array;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use metrics::{counter, describe_counter, describe_histogram, histogram};
 use parking_lot::Mutex;
 use thread_local::ThreadLocal;
 
+use crate::counter::Counter;
 use crate::sql::{Report, StatementKind};
 use crate::telemetry::http::{TIME_BOUNDS, bound_nanos};
 
@@ -15,29 +15,19 @@ const KINDS: usize = StatementKind::ALL.len();
 /// One more than the bounds, for what is slower than all of them.
 const BUCKETS: usize = TIME_BOUNDS + 1;
 
-/// A number that one thread writes, so that adding to it needs no locked instruction.
-#[derive(Default)]
-struct Tally(AtomicU64);
-
-impl Tally {
-    fn add(&self, amount: u64) {
-        self.0.store(self.0.load(Relaxed).wrapping_add(amount), Relaxed);
-    }
-}
-
 #[derive(Default)]
 struct Bucket {
-    queries: Tally,
-    nanos: Tally,
+    queries: Counter,
+    nanos: Counter,
 }
 
 #[derive(Default)]
 #[repr(align(128))]
 struct KindTallies {
     /// Inline, then pooled.
-    queries: [Tally; 2],
-    rows_read: Tally,
-    rows_sent: Tally,
+    queries: [Counter; 2],
+    rows_read: Counter,
+    rows_sent: Counter,
     latency: [Bucket; BUCKETS],
 }
 
@@ -103,8 +93,8 @@ impl Stats {
         Duration::from_nanos(nanos)
     }
 
-    fn sum(&self, kind: StatementKind, tally: impl Fn(&KindTallies) -> &Tally) -> u64 {
-        self.per_worker.iter().map(|kinds| tally(&kinds[kind as usize]).0.load(Relaxed)).sum()
+    fn sum(&self, kind: StatementKind, tally: impl Fn(&KindTallies) -> &Counter) -> u64 {
+        self.per_worker.iter().map(|kinds| tally(&kinds[kind as usize]).get()).sum()
     }
 
     pub(super) fn queries(&self) -> u64 {

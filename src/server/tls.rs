@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use futures_rustls::TlsAcceptor;
 use futures_rustls::pki_types::pem::PemObject;
 use futures_rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -18,17 +18,9 @@ pub(super) struct TlsPolicy {
 
 impl TlsPolicy {
     pub(super) fn new(config: &Config) -> anyhow::Result<Self> {
-        let beyond_loopback = !config.listen.ip().to_canonical().is_loopback();
-        let required = config.tls.required.unwrap_or(beyond_loopback);
-        let (certificate, key) = match (&config.tls.certificate, &config.tls.key) {
-            (Some(certificate), Some(key)) => (certificate, key),
-            (None, None) if !required => return Ok(Self { acceptor: None, required }),
-            (None, None) => bail!(
-                "serving SQL on {} requires TLS; set `certificate` and `key` under [server.tls] in \
-                 the config file, or `required = false` there to allow plain text",
-                config.listen
-            ),
-            _ => bail!("[server.tls] needs both `certificate` and `key`"),
+        let required = config.requires_tls();
+        let Some((certificate, key)) = config.tls_files()? else {
+            return Ok(Self { acceptor: None, required });
         };
         let chain = read_pem(certificate, "a PEM certificate", |pem| {
             let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();

@@ -94,7 +94,7 @@ fn parse_item(item: &str) -> Option<impl Iterator<Item = u32>> {
 }
 
 /// Prints rising ids in the kernel's list syntax.
-pub(crate) fn format_list(ids: impl IntoIterator<Item = u32>) -> String {
+pub(super) fn format_list(ids: impl IntoIterator<Item = u32>) -> String {
     let mut ids = ids.into_iter().peekable();
     let mut runs = Vec::new();
     while let Some(first) = ids.next() {

@@ -7,7 +7,7 @@ use super::error::TopologyError;
 use super::schema::{self, NodeSection, Pin, Placement, Sections};
 use super::source::Source;
 use super::tables::{TablePlacement, TablePolicy};
-use super::tuning::{StealMode, Tuning};
+use super::tuning::Tuning;
 
 /// An operator's choices of CPUs, workers and scheduler settings, read from TOML.
 ///
@@ -83,12 +83,7 @@ fn tuning(file: &Sections, source: &Source) -> Result<Tuning, TopologyError> {
         }
     }
     let mut tuning = Tuning::default();
-    let mode = file.steal.mode.map(|mode| match mode {
-        schema::StealMode::Imbalance => StealMode::Imbalance,
-        schema::StealMode::Never => StealMode::Never,
-        schema::StealMode::Always => StealMode::Always,
-    });
-    set(&mut tuning.steal.mode, mode);
+    set(&mut tuning.steal.mode, file.steal.mode);
     set(&mut tuning.steal.wait, file.steal.wait.map(|time| time.0));
     set(&mut tuning.steal.depth, file.steal.depth.map(|count| count.0));
     set(&mut tuning.steal.memory_bound_factor, file.steal.memory_bound_factor.map(|count| count.0));

@@ -8,6 +8,7 @@ use toml::Spanned;
 
 use super::cpuset::parse_list;
 use super::source::{Scalar, Size, Time};
+use super::tuning::StealMode;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -63,14 +64,6 @@ pub(super) struct Steal {
     pub(super) wait: Option<Time>,
     pub(super) depth: Option<Count>,
     pub(super) memory_bound_factor: Option<Count>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum StealMode {
-    Imbalance,
-    Never,
-    Always,
 }
 
 #[derive(Default, Deserialize)]

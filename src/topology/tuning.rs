@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
+
 /// Everything that a topology file says about scheduling.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tuning {
@@ -18,7 +20,8 @@ pub struct Tuning {
 }
 
 /// Whether workers take tasks from other nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum StealMode {
     /// Only from a node whose backlog has stayed over the thresholds.
     Imbalance,

@@ -38,8 +38,10 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
             &Plan::new(&machine, &TopologyFile::default())?,
         )?);
     }
-    let file = Config::load(args.config.as_deref(), &Overrides::default())?.topology;
-    let plan = Plan::new(&machine, &file)?;
+    let config = Config::load(args.config.as_deref(), &Overrides::default())?;
+    // This command is the check before a start or a reload, which would refuse such a file.
+    config.tls_files()?;
+    let plan = Plan::new(&machine, &config.topology)?;
     let advice = advice::about(&machine, &plan);
     if args.json {
         return Ok(writeln!(out, "{}", as_json(&machine, &plan, &advice))?);

@@ -1,18 +1,19 @@
 //! The `[server]` sections of the config file, and the flags that override them.
 
+mod limits;
+
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use toml::Spanned;
 use tracing::level_filters::LevelFilter;
 
-use crate::sql;
+pub(super) use self::limits::Limits;
 use crate::topology::TopologyFile;
-use crate::topology::source::{Size, Source, Time};
+use crate::topology::source::{Source, Time};
 
 /// Settings from flags and variables, which win over the file.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +44,7 @@ pub struct Config {
     pub(super) slow_query: Duration,
     pub(super) drain_notice: Duration,
     pub(super) drain_timeout: Duration,
-    pub(super) tls: Tls,
+    tls: Tls,
     pub(super) limits: Limits,
 }
 
@@ -60,86 +61,10 @@ pub enum LogFormat {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Tls {
-    pub(super) certificate: Option<PathBuf>,
-    pub(super) key: Option<PathBuf>,
-    pub(super) required: Option<bool>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Limits {
-    pub(super) connections: NonZeroUsize,
-    pub(super) prepared_statements: usize,
-    pub(super) packet_size: Size,
-    pub(super) sql_nesting: NonZeroUsize,
-    pub(super) query_memory: Size,
-    pub(super) working_memory: Option<Size>,
-    pub(super) total_memory: Option<Size>,
-    pub(super) handshake_time: Time,
-    pub(super) execution_time: Time,
-    pub(super) lock_wait: Time,
-    pub(super) queue_wait: Time,
-    pub(super) idle_transaction: Time,
-    pub(super) write_wait: Time,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        let sql = sql::Limits::default();
-        Self {
-            connections: NonZeroUsize::new(20_000).expect("not zero"),
-            prepared_statements: 16_382,
-            packet_size: Size(sql.max_sql_bytes as u64),
-            sql_nesting: NonZeroUsize::new(sql.max_nesting).expect("not zero"),
-            query_memory: Size(sql.max_query_memory as u64),
-            working_memory: None,
-            total_memory: None,
-            handshake_time: Time(Duration::from_secs(10)),
-            execution_time: Time(sql.max_execution_time.unwrap_or_default()),
-            lock_wait: Time(sql.lock_wait_timeout),
-            queue_wait: Time(sql.max_queue_wait),
-            idle_transaction: Time(Duration::from_secs(30)),
-            write_wait: Time(Duration::from_secs(60)),
-        }
-    }
-}
-
-impl Limits {
-    pub(super) fn for_sql(&self) -> sql::Limits {
-        // Half of the quarter that tables leave, since a buffer is copied as it grows.
-        let working_memory = self
-            .working_memory
-            .map_or_else(|| super::process::memory_available() / 8, |size| size.0);
-        sql::Limits {
-            max_sql_bytes: self.packet_size.0 as usize,
-            max_nesting: self.sql_nesting.get(),
-            max_query_memory: self.query_memory.0 as usize,
-            max_working_memory: working_memory as usize,
-            max_execution_time: Some(self.execution_time.0).filter(|time| !time.is_zero()),
-            lock_wait_timeout: self.lock_wait.0,
-            max_queue_wait: self.queue_wait.0,
-        }
-    }
-
-    /// Refuses the values that would lock every client out or overflow a worker's stack.
-    fn check(&self) -> Result<(), String> {
-        let deepest = sql::Limits::default().max_nesting;
-        let waits = [
-            ("handshake_time", self.handshake_time),
-            ("idle_transaction", self.idle_transaction),
-            ("write_wait", self.write_wait),
-        ];
-        if let Some((key, _)) = waits.iter().find(|(_, time)| time.0.is_zero()) {
-            Err(format!("`{key}` must be above zero, such as \"30s\""))
-        } else if !(1 << 10..=1 << 30).contains(&self.packet_size.0) {
-            Err("`packet_size` must be from \"1KiB\" to \"1GiB\"".to_owned())
-        } else if self.sql_nesting.get() > deepest {
-            Err(format!("`sql_nesting` must be at most {deepest}, which fits a worker's stack"))
-        } else {
-            Ok(())
-        }
-    }
+struct Tls {
+    certificate: Option<PathBuf>,
+    key: Option<PathBuf>,
+    required: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -230,6 +155,27 @@ impl Config {
     /// Whether clients can start TLS.
     pub fn offers_tls(&self) -> bool {
         self.tls.certificate.is_some()
+    }
+
+    pub(super) fn requires_tls(&self) -> bool {
+        self.tls.required.unwrap_or(!self.listen.ip().to_canonical().is_loopback())
+    }
+
+    /// The paths of the certificate and of its key. It opens neither.
+    ///
+    /// # Errors
+    /// Fails if only one is set, or if TLS is required and neither is.
+    pub fn tls_files(&self) -> anyhow::Result<Option<(&Path, &Path)>> {
+        match (&self.tls.certificate, &self.tls.key) {
+            (Some(certificate), Some(key)) => Ok(Some((certificate, key))),
+            (None, None) if !self.requires_tls() => Ok(None),
+            (None, None) => bail!(
+                "serving SQL on {} requires TLS; set `certificate` and `key` under [server.tls] in \
+                 the config file, or `required = false` there to allow plain text",
+                self.listen
+            ),
+            _ => bail!("[server.tls] needs both `certificate` and `key`"),
+        }
     }
 
     /// Puts back the settings of `running` that only a restart changes, and names those that differed.
