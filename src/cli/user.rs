@@ -37,6 +37,12 @@ enum Action {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let dir = args.location.load(Overrides::default())?.data_dir;
+    // Users may be added before the first start.
+    ensure!(
+        dir.is_dir() || matches!(args.action, Action::Add { .. }),
+        "there is no data directory {}; name it with --data-dir",
+        dir.display()
+    );
     match &args.action {
         Action::Add { name, read_write, .. } => {
             let access = if *read_write { Access::ReadWrite } else { Access::ReadOnly };
@@ -49,11 +55,6 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         }
         Action::Remove { name } => UserFile::edit(&dir, |users| users.remove(name))?,
         Action::List => {
-            ensure!(
-                dir.is_dir(),
-                "there is no data directory {}; name it with --data-dir",
-                dir.display()
-            );
             for (name, access) in UserFile::load(&dir)?.iter() {
                 let access = if access == Access::ReadOnly { "read-only" } else { "read-write" };
                 writeln!(io::stdout(), "{name}\t{access}")?;

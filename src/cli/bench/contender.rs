@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 
@@ -24,7 +25,9 @@ impl Contender {
     pub fn new(name: String, plan: Plan, rows: u32) -> anyhow::Result<Self> {
         let store = Store::in_memory(&plan, Options::default());
         let pool = Pool::builder().plan(plan).build()?;
-        let engine = Engine::new(store, pool.handle().clone(), Limits::default());
+        // A plan that makes scans wait is to be measured, not refused.
+        let limits = Limits { max_queue_wait: Duration::MAX, ..Limits::default() };
+        let engine = Engine::new(store, pool.handle().clone(), limits);
         let create =
             "CREATE TABLE bench.t (id INT PRIMARY KEY, k INT NOT NULL, c CHAR(120) NOT NULL)";
         let inserts =

@@ -8,18 +8,22 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::ensure;
+use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use self::contender::Contender;
 use self::load::Load;
 use self::report::Row;
-use crate::server::{Config, Overrides};
+use crate::server::{Config, Overrides, memory_available};
 use crate::topology::{Plan, Topology, TopologyFile};
 
 const NUMA_BLIND: &str = include_str!("../../../topology/numa-blind.toml");
 /// A table must be far larger than the caches for its placement to matter.
 const ROWS_PER_CPU: u32 = 250_000;
 const DEFAULT_ROWS: (u32, u32) = (1_000_000, 10_000_000);
+const BYTES_PER_ROW: u64 = 150;
+const LONGEST_SAMPLE: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -49,7 +53,14 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let by_cpus = (detected.workers() as u32).saturating_mul(ROWS_PER_CPU);
     let rows = args.rows.unwrap_or(by_cpus.clamp(DEFAULT_ROWS.0, DEFAULT_ROWS.1));
 
-    // Every plan is checked before anything slow begins.
+    // Everything is checked before anything slow begins.
+    ensure!(args.time <= LONGEST_SAMPLE, "a sample lasts an hour at most; lower --time");
+    let needed = ByteSize(u64::from(rows) * BYTES_PER_ROW * files.len() as u64);
+    let available = ByteSize(memory_available());
+    ensure!(
+        needed < available,
+        "the tables need {needed} of memory, and there is {available}; lower --rows"
+    );
     let sized = |file: &TopologyFile, workers: Option<&u16>| match workers {
         Some(&workers) => file.clone().with_workers(workers.into()),
         None => file.clone(),

@@ -115,7 +115,8 @@ pub(super) fn write_table(
     )?;
     writeln!(
         out,
-        "Local is the share of point selects on their client's node, or of rows scanned on their own."
+        "Local is the share of point selects on their client's node, or of rows scanned on their own.\n\
+         A dash means that the plan does not place the rows, or that the table is too small to split."
     )?;
     if nodes == 1 { writeln!(out, "\n{ONE_NODE}") } else { Ok(()) }
 }
