@@ -8,6 +8,7 @@
 mod common;
 #[path = "../common/distance.rs"]
 mod distance;
+mod overload;
 mod queries;
 mod rivals;
 #[path = "../../tests/support/mod.rs"]
@@ -20,13 +21,14 @@ use rivals::Rivals;
 
 type Part = (&'static str, fn(&mut Rivals));
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 10] = [
     ("base", sysbench::base),
     ("text", sysbench::text),
     ("clients", sysbench::many_clients),
     ("skewed", sysbench::skewed),
     ("queries", queries::shapes),
     ("latency", queries::points_under_scans),
+    ("overload", overload::scans),
     ("load", writes::bulk_loads),
     ("tables", sysbench::many_tables),
     ("large", writes::large),

@@ -126,7 +126,8 @@ impl Execution {
     ) -> Result<()> {
         let pool = host.engine.pool();
         let home = current_node().unwrap_or_else(|| pool.plan().nodes[0].id);
-        pool.admit(home, Priority::Normal, host.max_queue_wait).map_err(|_| {
+        // Scans queue at the lower levels, so that is where their wait is.
+        pool.admit(home, Priority::Low, host.max_queue_wait).map_err(|_| {
             SqlError::general(1637, "The server is busy: too many scans are waiting. Try again")
         })?;
         self.report.pooled = true;
