@@ -42,9 +42,11 @@ test-topologies: packages-build
 	$(if $(DIR),,$(error name the folder: make test-topologies DIR=path))
 	TOPOLOGIES_DIR="$(abspath $(DIR))" cargo test --locked --test topology -- --ignored --nocapture
 
-# Checks pins and pages on emulated machines with several nodes. LAYOUT=seed boots one of 72 CPUs.
+# Checks pins and pages on emulated machines with several nodes. LAYOUT picks one: dual, snc, odd,
+# or seed, which has 72 CPUs and boots only on request.
 test-numa: packages-test
-	cargo test --locked --test numa -- --ignored --nocapture $(if $(LAYOUT),_$(LAYOUT),boot_)
+	$(if $(filter-out dual snc odd seed,$(LAYOUT)),$(error LAYOUT is one of dual, snc, odd and seed))
+	cargo test --locked --test numa -- --ignored --nocapture boot_$(LAYOUT) $(if $(LAYOUT),,--skip boot_seed)
 
 # Every real client, with those that need Node and a JDK.
 test-clients: packages-full

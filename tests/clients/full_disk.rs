@@ -1,21 +1,15 @@
 //! A data directory that runs out of room.
 
-use std::process::Command;
-
 use mysql::prelude::Queryable;
 
-use crate::support::{Server, rows, run};
+use crate::support::{Server, rows};
 
 /// The limit is on the size of the server's files, which needs no privilege. Past it, the kernel
 /// fails a write as it does on a full disk.
 #[test]
 fn a_full_disk_fails_writes_leaves_reads_and_heals() {
-    let ignoring_the_signal = ["sh", "-c", "trap '' XFSZ; exec \"$0\" \"$@\""];
-    let mut server = Server::under(&ignoring_the_signal, "");
-    let limit = |bytes: &str| {
-        run(Command::new("prlimit")
-            .args([format!("--pid={}", server.process.pid()), format!("--fsize={bytes}:")]))
-    };
+    let mut server = Server::start();
+    let limit = |bytes: &str| server.process.set_limit(&format!("--fsize={bytes}:"));
     server.sql("CREATE DATABASE app; CREATE TABLE app.t (id INT PRIMARY KEY, body TEXT)");
     let mut connection = server.connect();
     let insert = |id: usize| format!("INSERT INTO app.t VALUES ({id}, '{}')", "x".repeat(50_000));

@@ -19,6 +19,12 @@ fn resident_bytes(server: &Server) -> [f64; 2] {
     ["node=\"0\"", "node=\"1\""].map(|node| server.metric("numapool_table_resident_bytes", &[node]))
 }
 
+/// It stops the server, since only then is the whole log written.
+fn times_logged(server: &mut Server, text: &str) -> usize {
+    assert!(server.stop().success());
+    server.process.output().matches(text).count()
+}
+
 /// Why a strict server does not start under `wrapper`.
 fn strict_refusal(wrapper: &[&str]) -> String {
     let directory = Server::folder(STRICT);
@@ -81,10 +87,10 @@ fn dual_without_nodes_in_sysfs_runs_as_one_and_says_so() {
         && mkdir /sys/devices/system/cpu && mount --bind /root /sys/devices/system/cpu";
     for mounts in [empty, absent] {
         let hide = ["unshare", "-m", "sh", "-c", &format!("{mounts} && exec \"$0\" \"$@\"")];
-        let server = Server::under(&hide, "");
+        let mut server = Server::under(&hide, "");
         assert_eq!(masks(&server), ["0:0-7"; 8].join(" "));
         assert_eq!(server.metric("numapool_nodes_hidden", &[]), 1.0);
-        assert_eq!(server.process.output().matches("no NUMA nodes").count(), 1);
+        assert_eq!(times_logged(&mut server, "no NUMA nodes"), 1);
         assert!(strict_refusal(&hide).contains("`strict`"));
     }
 }
@@ -93,10 +99,10 @@ fn dual_without_nodes_in_sysfs_runs_as_one_and_says_so() {
 #[ignore = "runs in the guest"]
 fn dual_refused_mbind_runs_on_and_says_so_once() {
     let refuse = ["strace", "-Dfqq", "-o/dev/null", "--trace=mbind", "--inject=mbind:error=EPERM"];
-    let server = Server::under(&refuse, "");
+    let mut server = Server::under(&refuse, "");
     assert!(resident_bytes(&server).iter().sum::<f64>() > 0.0);
     assert!(server.metric("numapool_refused_binds_total", &[]) > 1.0);
-    assert_eq!(server.process.output().matches("refused to bind").count(), 1);
+    assert_eq!(times_logged(&mut server, "refused to bind"), 1);
     assert!(strict_refusal(&refuse).contains("`strict`"));
 }
 

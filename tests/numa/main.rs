@@ -77,6 +77,6 @@ fn boot_dual_with_isolated_and_1100_possible_cpus() {
 
 #[test]
 #[ignore = "make test-numa LAYOUT=seed"]
-fn on_request_seed() {
+fn boot_seed() {
     in_guest("seed", "", &ANY_LAYOUT, 4);
 }

@@ -119,6 +119,12 @@ fn dual_server_runs_sysbench_on_both_nodes_and_scans_where_the_data_is() {
     let server = Server::with_config("[steal]\nmode = 'never'");
     server.connect().query_drop("CREATE DATABASE sbtest").unwrap();
     run(&mut server.sysbench("oltp_read_only", "--table-size=30000 prepare"));
+    // sysbench's threads race for its events, so these clients see to it that each node has work.
+    let mut clients: Vec<_> = (0..8).map(|_| server.connect()).collect();
+    for client in &mut clients {
+        (0..50).for_each(|_| drop(rows(client, "SELECT c FROM sbtest.sbtest1 WHERE id = 1")));
+    }
+    drop(clients);
     for workload in ["oltp_point_select", "oltp_read_only"] {
         run(&mut server
             .sysbench(workload, "--table-size=30000 --threads=8 --time=0 --events=200 run"));

@@ -52,9 +52,12 @@ fn any_worker_has_its_planned_mask_and_no_other_thread_is_pinned() {
                 masks().all(|mask| mask.len() == if config.is_empty() { own.len() } else { 1 })
             );
         }
-        let mut others = kernel::threads(&server);
-        others.retain(|(name, _)| kernel::worker_name(name).is_none());
-        assert!(others.len() >= 3 && others.iter().all(|(_, mask)| *mask == online), "{others:?}");
+        // A thread that has only just been started still has its parent's pin.
+        wait_for("every other thread to have all CPUs", || {
+            let mut others = kernel::threads(&server);
+            others.retain(|(name, _)| kernel::worker_name(name).is_none());
+            (others.len() >= 3 && others.iter().all(|(_, mask)| *mask == online)).then_some(())
+        });
     }
 }
 
@@ -94,12 +97,6 @@ fn wait_for_masks(server: &Server, expected: &str) {
     assert_eq!(server.metric("numapool_unpinned_workers", &[]), 0.0);
 }
 
-fn wait_for_pins(server: &Server, unpinned: f64) {
-    wait_for("the pins to be checked", || {
-        (server.metric("numapool_unpinned_workers", &[]) == unpinned).then_some(())
-    });
-}
-
 #[test]
 #[ignore = "runs in the guest"]
 fn dual_pins_lost_to_a_cpuset_change_are_counted_and_restored() {
@@ -109,7 +106,7 @@ fn dual_pins_lost_to_a_cpuset_change_are_counted_and_restored() {
     assert_eq!(server.metric("numapool_lost_pins_total", &[]), 0.0);
 
     group.set("cpuset.cpus", "0-1,4-5");
-    wait_for_pins(&server, 4.0);
+    server.wait_for_metric("numapool_unpinned_workers", 4.0);
     assert!(server.metric("numapool_lost_pins_total", &["node=\"1\""]) >= 4.0);
     server.connect().query_drop("SELECT 1").unwrap();
 
@@ -125,7 +122,7 @@ fn dual_pin_lost_to_an_offline_cpu_is_counted_and_restored() {
     let before = masks(&server);
     let set_online = |online| fs::write("/sys/devices/system/cpu/cpu7/online", online).unwrap();
     set_online("0");
-    wait_for_pins(&server, 1.0);
+    server.wait_for_metric("numapool_unpinned_workers", 1.0);
     let lost = server.metric("numapool_lost_pins_total", &["node=\"1\""]);
     server.connect().query_drop("SELECT 1").unwrap();
     set_online("1");

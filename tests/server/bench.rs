@@ -43,3 +43,14 @@ fn it_names_the_given_files_and_refuses_a_bad_one_before_it_starts() {
     let error = try_run(numapool(dir.path()).args(["bench", "--config", "bad.toml"])).unwrap_err();
     assert!(error.contains("bad.toml") && error.contains("pinn"), "{error}");
 }
+
+#[test]
+fn it_refuses_what_it_could_never_finish() {
+    let dir = Server::folder("");
+    let refusal =
+        |args: &[&str]| try_run(numapool(dir.path()).arg("bench").args(args)).unwrap_err();
+    assert!(refusal(&["--time=500000000000y"]).contains("lower --time"));
+    // A table for each of a thousand files fits in no host.
+    let huge = [&["--rows=2000000000"][..], &["--config=numapool.toml"; 1000]].concat();
+    assert!(refusal(&huge).contains("lower --rows"));
+}

@@ -82,6 +82,20 @@ impl Raw {
         u16::from_le_bytes([reply[1], reply[2]])
     }
 
+    /// Whether a reply has begun to arrive. It neither waits nor reads.
+    pub fn has_reply(&self) -> bool {
+        self.stream.set_nonblocking(true).unwrap();
+        let arrived = self.stream.peek(&mut [0]).is_ok();
+        self.stream.set_nonblocking(false).unwrap();
+        arrived
+    }
+
+    /// Reads a result on a connection with `DEPRECATE_EOF`, and gives the error that ended it.
+    pub fn error_in_result(&mut self) -> Option<u16> {
+        let last = std::iter::repeat_with(|| self.receive()).find(|packet| packet[0] >= 0xfe)?;
+        (last[0] == 0xff).then(|| u16::from_le_bytes([last[1], last[2]]))
+    }
+
     /// The packets up to the next end mark.
     #[track_caller]
     pub fn until_end(&mut self) -> Vec<Vec<u8>> {

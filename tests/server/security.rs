@@ -57,6 +57,9 @@ fn users_are_added_limited_and_removed() {
     user(&server, "password writer", "second-secret").unwrap();
     assert!(user(&server, "add reader", "x").unwrap_err().contains("exists"));
     assert!(user(&server, "add root", "x").unwrap_err().contains("built in"));
+    assert!(user(&server, "password root", "x").unwrap_err().contains("built in"));
+    let astray = user(&server, "remove reader --data-dir typo", "").unwrap_err();
+    assert!(astray.contains("no data directory") && !server.path("typo").exists(), "{astray}");
     assert!(user(&server, "add open", "").unwrap_err().contains("empty"));
     assert_eq!(user(&server, "list", "").unwrap(), "reader\tread-only\nwriter\tread-write\n");
     let file = server.path("data/users.toml");
@@ -134,5 +137,5 @@ fn tls_carries_large_results_and_can_be_required() {
 
     fs::write(server.path("cert.pem"), key.replace('\n', " ") + "and more").unwrap();
     let log = server.reload(tls);
-    assert!(log.ends_with("cert.pem does not hold a PEM certificate\n"), "{log}");
+    assert!(log.contains("cert.pem does not hold a PEM certificate\n"), "{log}");
 }

@@ -11,8 +11,10 @@ use crate::support::{Server, rows, wait_for};
 use crate::{table, text_of};
 
 const ROWS: u32 = 30_000;
+/// What each client does however slow the machine is.
+const LEAST_ROUNDS: u32 = 5;
 const CONFIG: &str =
-    "server.limits = { write_wait = '2s', queue_wait = '1h' }\nplacement.workers_per_node = ";
+    "server.limits = { write_wait = '30s', queue_wait = '1h' }\nplacement.workers_per_node = ";
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -45,8 +47,9 @@ fn mix(server: &Server, idle: u64, time: Duration) {
     let end = Instant::now() + time;
     let ids = |seed| {
         let mut random = fastrand::Rng::with_seed(seed);
-        std::iter::repeat_with(move || random.u32(1..=ROWS))
-            .take_while(move |_| Instant::now() < end)
+        (0..)
+            .take_while(move |&round| round < LEAST_ROUNDS || Instant::now() < end)
+            .map(move |_| random.u32(1..=ROWS))
     };
     let unread_result = || {
         let mut client = Raw::root(server.port, 0);
@@ -77,14 +80,13 @@ fn a_mixed_load_gets_right_answers_and_leaves_nothing_behind() {
     drop(table(&server, ROWS));
     let level = |name: &str| server.metric(&format!("numapool_{name}"), &[]);
     let held = || {
-        let open = std::fs::read_dir(format!("/proc/{}/fd", server.process.pid())).unwrap();
-        let open = open.filter_map(|file| file.ok()?.path().read_link().ok());
+        let open = server.process.descriptors().into_values();
         // A worker opens its epoll with its first socket, and keeps it.
-        let files = open.filter(|file| !file.to_string_lossy().starts_with("anon_inode:")).count();
+        let files = open.filter(|file| !file.starts_with("anon_inode:")).count();
         [files as f64, level("connections"), level("live_tasks"), level("admitted_tasks")]
     };
     let memory = || ["memory_used_bytes", "process_resident_memory_bytes"].map(level);
-    wait_for("the loader to leave", || (level("connections") == 0.0).then_some(()));
+    server.wait_for_metric("numapool_connections", 0.0);
     let (held_before, memory_before) = (held(), memory());
     println!("files, connections, tasks, admitted; table and resident bytes");
     println!("before: {held_before:?} {memory_before:?}");

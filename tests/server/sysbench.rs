@@ -63,7 +63,7 @@ fn answers(connection: &mut Conn, query: &str, params: &[u32]) -> [Vec<String>; 
 fn sysbenchs_queries_give_mariadbs_rows() {
     let (numapool, mariadb) = (Server::start(), MariaDb::start());
     mariadb.sql("CREATE DATABASE sbtest");
-    run(&mut mariadb.sysbench("oltp_read_only", "--table-size=10000 prepare"));
+    run(&mut mariadb.sysbench("oltp_read_only", "--table-size=10000 --rand-seed=1 prepare"));
     let mut dump = mariadb.client("mariadb-dump");
     let mut dump = dump.args(["--databases", "sbtest"]).stdout(Stdio::piped()).spawn().unwrap();
     run(numapool.client("mariadb").stdin(dump.stdout.take().unwrap()));

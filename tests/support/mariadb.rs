@@ -37,6 +37,8 @@ impl MariaDb {
         let login = Login::root(free_port());
         let mut server = Command::new("mariadbd");
         server.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap())).args(common);
+        // numapool's own zone, whatever the host's.
+        server.env("TZ", "UTC");
         server.args([
             in_dir("socket", "socket"),
             in_dir("init-file", "init.sql"),

@@ -1,11 +1,13 @@
 //! Runs programs, and waits for what they do.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use socket2::{Domain, Socket, Type};
 use tempfile::NamedTempFile;
 
 /// Long enough for a loaded machine; only a failing test waits it out.
@@ -44,14 +46,21 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// A loopback port that was free a moment ago, for programs that cannot pick their own.
+/// A loopback port for a program that cannot pick its own, and that binds with `SO_REUSEADDR`.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.set_reuse_address(true).unwrap();
+    socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+    let port = socket.local_addr().unwrap().as_socket().unwrap().port();
+    // While it is bound, the kernel hands the port to no other test.
+    std::mem::forget(socket);
+    port
 }
 
 /// The status and the body of a GET from a loopback port.
 pub fn http_get(port: u16, path: &str) -> io::Result<(u16, String)> {
     let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+    stream.set_read_timeout(Some(PATIENCE))?;
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
     let response = io::read_to_string(stream)?;
     let (head, body) = response.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
@@ -84,6 +93,24 @@ impl Background {
     /// Sends a signal, named as in `TERM`.
     pub fn signal(&self, name: &str) {
         run(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]));
+    }
+
+    /// Changes a soft limit, given as a flag of `prlimit`, such as `--nofile=100:`.
+    pub fn set_limit(&self, flag: &str) {
+        run(Command::new("prlimit").args([&format!("--pid={}", self.pid()), flag]));
+    }
+
+    /// The process's open descriptors, and what each stands for.
+    pub fn descriptors(&self) -> BTreeMap<usize, String> {
+        let describe = |entry: fs::DirEntry| {
+            let target = entry.path().read_link().ok()?.display().to_string();
+            Some((entry.file_name().to_str()?.parse().ok()?, target))
+        };
+        fs::read_dir(format!("/proc/{}/fd", self.pid()))
+            .unwrap()
+            .flatten()
+            .filter_map(describe)
+            .collect()
     }
 
     pub fn has_ended(&mut self) -> bool {

@@ -16,7 +16,7 @@ pub fn numapool(dir: &Path) -> Command {
 }
 
 fn in_folder(mut command: Command, dir: &Path) -> Command {
-    command.current_dir(dir).envs([
+    command.current_dir(dir).env_remove("NOTIFY_SOCKET").envs([
         ("NUMAPOOL_CONFIG", "numapool.toml"),
         ("NUMAPOOL_DATA_DIR", "data"),
         ("NUMAPOOL_LISTEN", "127.0.0.1:0"),
@@ -112,6 +112,13 @@ impl Server {
         values
             .reduce(|a, b| a + b)
             .unwrap_or_else(|| panic!("no {name} with {labels:?} in\n{page}"))
+    }
+
+    #[track_caller]
+    pub fn wait_for_metric(&self, name: &str, value: f64) {
+        wait_for(&format!("{name} to be {value}"), || {
+            (self.metric(name, &[]) == value).then_some(())
+        });
     }
 }
 

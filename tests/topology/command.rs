@@ -11,7 +11,11 @@ use crate::{EPYC, XEON, lstopo};
 
 fn numapool(dir: &TempDir, args: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_numapool"));
-    command.current_dir(dir).arg("topology").args(args.split_whitespace());
+    command
+        .current_dir(dir)
+        .env_remove("NUMAPOOL_CONFIG")
+        .arg("topology")
+        .args(args.split_whitespace());
     command
 }
 
@@ -59,7 +63,7 @@ fn the_plan_keeps_to_the_processs_mask() {
     let cpu =
         nodes(&mut numapool(&dir, "--json"))[0]["cpus"].as_array().unwrap().last().unwrap().clone();
     let program = env!("CARGO_BIN_EXE_numapool");
-    let confined = nodes(Command::new("taskset").args([
+    let confined = nodes(Command::new("taskset").env_remove("NUMAPOOL_CONFIG").args([
         "-c",
         &cpu.to_string(),
         program,
@@ -88,10 +92,12 @@ fn the_starting_file_gives_the_default_plan() {
 fn a_bad_file_fails_the_command_and_is_named() {
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join("bad.toml"), "[placement]\ncpus = '60000'").unwrap();
+    fs::write(dir.path().join("open.toml"), "[server]\nlisten = '0.0.0.0:3307'").unwrap();
     fs::write(dir.path().join("cut.xml"), "<topology version='2.0'>\n<object").unwrap();
     fs::write(dir.path().join("other.xml"), "<html/>").unwrap();
     for (args, says) in [
         ("--config bad.toml", "bad.toml:2: CPU 60000 is absent"),
+        ("--config open.toml", "requires TLS"),
         ("--config none.toml", "none.toml: cannot read the file"),
         ("--from none.xml", "none.xml: cannot read the file"),
         ("--from cut.xml", "not valid XML"),

@@ -5,7 +5,7 @@ use numapool::topology::*;
 use crate::plan;
 
 #[test]
-fn a_thread_runs_where_it_is_pinned_and_discovery_ignores_its_pin() {
+fn a_thread_runs_where_it_is_pinned_until_released_and_discovery_ignores_its_pin() {
     let before = plan(&Topology::discover().unwrap(), "").unwrap();
     assert!(before.pinned);
     let last = before.process_cpus.iter().last().unwrap();
@@ -15,7 +15,13 @@ fn a_thread_runs_where_it_is_pinned_and_discovery_ignores_its_pin() {
         assert_eq!(pin::mask_of(pin::current_tid()).unwrap(), one);
         assert_eq!(pin::current_cpu(), Some(last));
         assert!(pin::pin_current(&CpuSet::from_iter([CpuId(60_000)])).is_err());
-        plan(&Topology::discover().unwrap(), "").unwrap()
+        let after = plan(&Topology::discover().unwrap(), "").unwrap();
+
+        plan(&Topology::synthetic(1, 8, 1), "").unwrap().release_thread();
+        assert_eq!(pin::mask_of(pin::current_tid()).unwrap(), one);
+        after.release_thread();
+        assert_eq!(pin::mask_of(pin::current_tid()).unwrap(), after.process_cpus);
+        after
     });
     assert_eq!(after.join().unwrap().process_cpus, before.process_cpus);
 }
