@@ -11,7 +11,8 @@ use crossbeam_utils::CachePadded;
 
 use crate::common::{Table, median, quantile};
 use crate::countdown::{tick, time};
-use crate::host::{cpu_time, paced};
+use crate::cpu::cpu_time;
+use crate::pace::paced;
 use crate::peers::{Job, Numapool, Spawner, Tokio};
 use crate::tasks::each;
 
@@ -30,9 +31,9 @@ pub fn round_trip(pool: impl Spawner) -> f64 {
 pub fn trickle(pool: impl Spawner) -> f64 {
     const TASKS: u32 = 500;
     let cpu_of = |work: &dyn Fn()| {
-        let before = cpu_time();
+        let before = cpu_time(std::process::id());
         work();
-        (cpu_time() - before).as_nanos() as f64 / f64::from(TASKS)
+        (cpu_time(std::process::id()) - before).as_nanos() as f64 / f64::from(TASKS)
     };
     let interval = Duration::from_micros(100);
     cpu_of(&|| _ = time(TASKS as usize, || paced(TASKS, interval, || pool.spawn(async { tick() }))))

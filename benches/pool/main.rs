@@ -6,10 +6,12 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod countdown;
+#[path = "../common/cpu.rs"]
+mod cpu;
 #[path = "../common/distance.rs"]
 mod distance;
-mod host;
 mod latency;
+mod pace;
 mod peers;
 mod services;
 mod tasks;

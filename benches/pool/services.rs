@@ -4,7 +4,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
 use crate::countdown::{tick, time};
-use crate::host::cpu_time;
+use crate::cpu::cpu_time;
 use crate::peers::Runtime;
 use crate::tasks::each;
 
@@ -16,9 +16,9 @@ fn napping<P: Runtime>(pool: P, tasks: usize, naps: usize, nap: fn(usize) -> Dur
         }
         tick();
     };
-    let before = cpu_time();
+    let before = cpu_time(std::process::id());
     time(tasks, || (0..tasks).for_each(|number| pool.spawn(sleeper(number))));
-    (cpu_time() - before).as_nanos() as f64 / (tasks * naps) as f64
+    (cpu_time(std::process::id()) - before).as_nanos() as f64 / (tasks * naps) as f64
 }
 
 /// All are asleep at once, with deadlines scattered over a tenth of a second.

@@ -3,11 +3,15 @@
 //! Each server has the first CPU and the clients have the last. The servers take turns. A client
 //! fills its CPU before numapool fills its own, so CPU for each query is the figure to compare.
 
+mod application;
 #[path = "../common/mod.rs"]
 #[expect(dead_code, reason = "parts are chosen by their whole names")]
 mod common;
+#[path = "../common/cpu.rs"]
+mod cpu;
 #[path = "../common/distance.rs"]
 mod distance;
+mod driver;
 mod overload;
 mod queries;
 mod rivals;
@@ -21,12 +25,13 @@ use rivals::Rivals;
 
 type Part = (&'static str, fn(&mut Rivals));
 
-const PARTS: [Part; 10] = [
+const PARTS: [Part; 11] = [
     ("base", sysbench::base),
     ("text", sysbench::text),
     ("clients", sysbench::many_clients),
     ("skewed", sysbench::skewed),
     ("queries", queries::shapes),
+    ("application", application::requests),
     ("latency", queries::points_under_scans),
     ("overload", overload::scans),
     ("load", writes::bulk_loads),

@@ -4,65 +4,20 @@ use std::hint::black_box;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::Instant;
 
 use fastrand::Rng;
+use mysql::Value;
 use mysql::prelude::Queryable;
-use mysql::{Conn, Value};
 
 use crate::common::{Table, median, quantile};
-use crate::rivals::{Cpus, Rivals, SAMPLE_TIME, Served, comparison, figure, seconds};
+use crate::driver::{fill, latencies, served};
+use crate::rivals::{Cpus, Rivals, comparison, figure, seconds};
 use crate::support::Login;
 use crate::sysbench::ROWS;
 
 /// No index serves it.
 const SCAN: &str = "SELECT SUM(amount), COUNT(*) FROM shapes.facts WHERE score < ?";
 const KEYS: u32 = 200_000;
-
-/// Runs `sql` as a prepared statement from `clients` threads, and gives each latency in ms.
-pub fn latencies(
-    login: &Login,
-    clients: u64,
-    sql: &str,
-    params: impl Fn(&mut Rng) -> Vec<Value> + Sync,
-) -> Vec<f64> {
-    let began = Instant::now();
-    let client = |seed| {
-        let (mut connection, mut random, mut times) =
-            (login.connect(), Rng::with_seed(fastrand::u64(..) ^ seed), Vec::new());
-        let statement = connection.prep(sql).unwrap();
-        while times.is_empty() || began.elapsed() < SAMPLE_TIME {
-            let params = params(&mut random);
-            times.push(1e3 * seconds(|| connection.exec_drop(&statement, params).unwrap()));
-        }
-        times
-    };
-    thread::scope(|scope| {
-        let threads: Vec<_> = (0..clients).map(|seed| scope.spawn(move || client(seed))).collect();
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
-    })
-}
-
-pub fn served(times: Vec<f64>) -> Served {
-    Served { queries: times.len() as f64, p95_ms: quantile(times, 0.95) }
-}
-
-fn fill(
-    connection: &mut Conn,
-    table: &str,
-    definition: &str,
-    rows: u32,
-    row: impl Fn(u32, &mut Rng) -> String,
-) {
-    connection.query_drop(format!("CREATE TABLE shapes.{table} {definition}")).unwrap();
-    let random = &mut Rng::with_seed(1);
-    for first in (0..rows).step_by(10_000) {
-        let values: Vec<_> = (first..first + 10_000).map(|id| row(id, random)).collect();
-        connection
-            .query_drop(format!("INSERT INTO shapes.{table} VALUES {}", values.join(",")))
-            .unwrap();
-    }
-}
 
 fn name(id: u32) -> String {
     format!("Customer-{:08x}@Example.org", id.wrapping_mul(0x9e37_79b1))
@@ -74,7 +29,7 @@ fn load(rivals: &Rivals) {
     {
         let connection = &mut login.connect();
         let facts = "(id INT PRIMARY KEY, region INT NOT NULL, score INT NOT NULL, amount BIGINT NOT NULL, note VARCHAR(40))";
-        fill(connection, "facts", facts, ROWS, |id, random| {
+        fill(connection, "shapes.facts", facts, ROWS, |id, random| {
             format!(
                 "({id},{},{},{},'{}')",
                 random.u32(..1000),
@@ -83,14 +38,16 @@ fn load(rivals: &Rivals) {
                 name(id)
             )
         });
-        for (table, collation) in [("exact", "utf8mb4_bin"), ("caseless", "utf8mb4_general_ci")] {
+        for (table, collation) in
+            [("shapes.exact", "utf8mb4_bin"), ("shapes.caseless", "utf8mb4_general_ci")]
+        {
             let definition = format!(
                 "(name VARCHAR(60) PRIMARY KEY, id INT) CHARSET utf8mb4 COLLATE {collation}"
             );
             fill(connection, table, &definition, KEYS, |id, _| format!("('{}',{id})", name(id)));
         }
         let pairs = "(tenant INT, name VARCHAR(60), id INT, PRIMARY KEY (tenant, name)) CHARSET utf8mb4 COLLATE utf8mb4_bin";
-        fill(connection, "pairs", pairs, KEYS, |id, _| {
+        fill(connection, "shapes.pairs", pairs, KEYS, |id, _| {
             format!("({},'{}',{id})", id % 100, name(id))
         });
     }
@@ -105,7 +62,7 @@ pub fn shapes(rivals: &mut Rivals) {
     load(rivals);
     let many =
         format!("SELECT id, amount FROM shapes.facts WHERE id IN ({})", ["?"; 1000].join(","));
-    let shapes: [Shape; 8] = [
+    let shapes: [Shape; 9] = [
         ("Scan with a filter, SUM and COUNT", 1, SCAN, any_row),
         (
             "GROUP BY, 1,000 groups",
@@ -119,6 +76,9 @@ pub fn shapes(rivals: &mut Rivals) {
             "SELECT id, note FROM shapes.facts ORDER BY amount DESC LIMIT 20",
             |_| vec![],
         ),
+        ("Scan with LIKE '%...%'", 1, "SELECT COUNT(*) FROM shapes.facts WHERE note LIKE ?", |r| {
+            vec![format!("%{:03x}%", r.u32(..4096)).into()]
+        }),
         ("String key", 16, "SELECT id FROM shapes.exact WHERE name = ?", |r| {
             vec![name(r.u32(..KEYS)).into()]
         }),

@@ -1,11 +1,11 @@
 //! The two servers, and how one is measured against the other.
-#![allow(unsafe_code)]
 
 use std::time::{Duration, Instant};
 
 use numapool::topology::{CpuSet, pin};
 
 use crate::common::{Table, median};
+use crate::cpu::cpu_time;
 use crate::distance::is_far;
 use crate::support::{Login, MariaDb, Server, run};
 
@@ -41,17 +41,6 @@ fn run_on(all: &CpuSet, cpus: Cpus) {
         Cpus::Last => (all.len() - 1, 1),
     };
     pin::pin_current(&all.iter().skip(skip).take(take).collect()).unwrap();
-}
-
-/// The CPU time of a process, with that of its threads that have ended.
-fn cpu_time(pid: u32) -> Duration {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: each call writes one value of the type given.
-    unsafe {
-        assert_eq!(libc::clock_getcpuclockid(pid as i32, &raw mut clock), 0);
-        assert_eq!(libc::clock_gettime(clock, &raw mut time), 0);
-    }
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 pub fn seconds(work: impl FnOnce()) -> f64 {

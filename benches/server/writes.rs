@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 
 use crate::common::{Table, median};
-use crate::queries::{latencies, served};
+use crate::driver::{latencies, served};
 use crate::rivals::{self, Cpus, Rivals, figure, seconds};
 use crate::support::{Login, run};
 use crate::sysbench::{self, BASE, ROWS};
