@@ -7,6 +7,7 @@ mod budget;
 mod codec;
 mod descriptors;
 mod durability;
+mod generate;
 mod limits;
 mod memory;
 mod metrics;
