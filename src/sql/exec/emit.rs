@@ -5,14 +5,14 @@ use encoding_rs::WINDOWS_1252;
 
 use super::columns::Columns;
 use super::eval::Row;
+use super::readers::readers;
 use super::scan::{Consumer, Context, directed};
 use crate::sql::error::Result;
 use crate::sql::plan::expr::Expr;
 use crate::sql::sink::{ResultColumn, RowSink};
-use crate::store::{Collation, Lane, Value};
+use crate::store::{Collation, Value};
 
-/// Reading by lanes pays for up to this many columns, and from this many rows.
-const MAX_LANES: usize = 16;
+/// Choosing readers for a leaf pays from this many rows.
 const MIN_LANE_ROWS: usize = 4;
 
 /// The encoding that a client wants its text in: `@@character_set_results`.
@@ -64,6 +64,14 @@ pub struct Window {
     pub results: Results,
 }
 
+/// The column of the result that a value goes to.
+#[derive(Clone, Copy)]
+struct Target<'a> {
+    cx: &'a Context<'a>,
+    index: usize,
+    column: &'a ResultColumn,
+}
+
 pub struct Emit<'a, S> {
     sink: &'a mut S,
     window: &'a mut Window,
@@ -79,14 +87,14 @@ impl<'a, S: RowSink> Emit<'a, S> {
 
     /// Sends a row whose outputs are computed already.
     pub fn buffered(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
-        self.send(cx, |emit, index, column| emit.value(cx, index, column, row.get(index)))
+        self.send(cx, |emit, to| emit.value(to, row.get(to.index)))
     }
 
     #[inline(always)]
     fn send(
         &mut self,
         cx: &Context<'_>,
-        output: impl Fn(&mut Self, usize, &ResultColumn) -> Result<()>,
+        output: impl Fn(&mut Self, Target<'_>) -> Result<()>,
     ) -> Result<()> {
         if self.window.skip > 0 {
             self.window.skip -= 1;
@@ -94,7 +102,7 @@ impl<'a, S: RowSink> Emit<'a, S> {
         }
         self.sink.begin_row(cx.query.columns.len());
         for (index, column) in cx.query.columns.iter().enumerate() {
-            if let Err(error) = output(self, index, column) {
+            if let Err(error) = output(self, Target { cx, index, column }) {
                 self.sink.cancel_row();
                 return Err(error);
             }
@@ -106,42 +114,30 @@ impl<'a, S: RowSink> Emit<'a, S> {
     }
 
     #[inline(always)]
-    fn value(
-        &mut self,
-        cx: &Context<'_>,
-        index: usize,
-        column: &ResultColumn,
-        value: Value<'_>,
-    ) -> Result<()> {
+    fn value(&mut self, to: Target<'_>, value: Value<'_>) -> Result<()> {
         // The commonest kinds are spelled out, so that the sink's code for them is inlined here.
         match value {
-            Value::Int(number) => self.sink.value(index, column, Value::Int(number)),
+            Value::Int(number) => self.sink.value(to.index, to.column, Value::Int(number)),
             Value::Text(text) if self.window.results != Results::Stored => {
-                self.count(cx, text)?;
-                send_text(self.sink, self.window.results, index, column, text);
+                self.count(to.cx, text)?;
+                send_text(self.sink, self.window.results, to.index, to.column, text);
             }
-            _ => self.rare_value(cx, index, column, value)?,
+            _ => self.rare_value(to, value)?,
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn rare_value(
-        &mut self,
-        cx: &Context<'_>,
-        index: usize,
-        column: &ResultColumn,
-        value: Value<'_>,
-    ) -> Result<()> {
+    fn rare_value(&mut self, to: Target<'_>, value: Value<'_>) -> Result<()> {
         match value {
             _ if self.window.results == Results::Stored => {}
             Value::Text(text) | Value::Enum(_, text) => {
-                return self.value(cx, index, column, Value::Text(text));
+                return self.value(to, Value::Text(text));
             }
-            Value::Bytes(bytes) => self.count(cx, bytes)?,
+            Value::Bytes(bytes) => self.count(to.cx, bytes)?,
             _ => {}
         }
-        self.sink.value(index, column, value);
+        self.sink.value(to.index, to.column, value);
         Ok(())
     }
 
@@ -155,45 +151,31 @@ impl<'a, S: RowSink> Emit<'a, S> {
 impl<S: RowSink> Consumer for Emit<'_, S> {
     fn row(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
         let arena = Bump::new();
-        self.send(cx, |emit, index, column| match (&cx.query.outputs[index], row) {
-            (Expr::Column(number), Row::Stored(row)) => {
-                emit.value(cx, index, column, row.get(*number))
-            }
-            (output, _) => emit.rare_value(cx, index, column, cx.frame(row, &arena).value(output)?),
+        self.send(cx, |emit, to| match (&cx.query.outputs[to.index], row) {
+            (Expr::Column(number), Row::Stored(row)) => emit.value(to, row.get(*number)),
+            (output, _) => emit.rare_value(to, cx.frame(row, &arena).value(output)?),
         })
     }
 
-    /// Reads bare columns from the leaf's arrays, choosing how once for the leaf rather than for each value.
     fn columns(&mut self, cx: &Context<'_>, columns: &Columns<'_>, mask: &[u8]) -> Result<bool> {
-        let batch = columns.batch;
-        let outputs = &cx.query.outputs[..cx.query.columns.len()];
-        if outputs.len() > MAX_LANES || batch.len() < MIN_LANE_ROWS {
+        if mask.len() < MIN_LANE_ROWS {
             return Ok(false);
         }
-        let mut lanes = [(0, None); MAX_LANES];
-        for (lane, output) in lanes.iter_mut().zip(outputs) {
-            let Expr::Column(column) = *output else { return Ok(false) };
-            *lane = (column, batch.plain_lane(column));
-        }
+        let Some(readers) = readers(columns, &cx.query.outputs[..cx.query.columns.len()]) else {
+            return Ok(false);
+        };
         for position in
             directed(0..mask.len(), cx.access().reverse).filter(|&position| mask[position] != 0)
         {
             if self.window.left == 0 {
                 break;
             }
-            self.send(cx, |emit, index, column| match &lanes[index] {
-                (_, Some(Lane::I32(cells))) => {
-                    emit.value(cx, index, column, Value::Int(cells[position].into()))
-                }
-                (_, Some(Lane::I64(cells))) => {
-                    emit.value(cx, index, column, Value::Int(cells[position]))
-                }
-                (_, Some(Lane::Bytes(strings))) => {
-                    emit.value(cx, index, column, Value::Text(strings.get(position)))
-                }
-                (number, None) => {
-                    emit.rare_value(cx, index, column, batch.row(position).get(*number))
-                }
+            self.send(cx, |emit, to| {
+                readers[to.index].with(
+                    position,
+                    #[inline(always)]
+                    |value| emit.value(to, value),
+                )
             })?;
         }
         Ok(true)
