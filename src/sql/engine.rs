@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 
+use super::backlog::Backlog;
 use super::error::{Result, SqlError};
 use super::limits::Limits;
 use super::memory::WorkingMemory;
@@ -44,6 +45,7 @@ struct Busy {
     last_connection_id: AtomicU32,
     /// The session that holds `LOCK TABLES`, or 0.
     table_locker: AtomicU32,
+    backlog: Arc<Backlog>,
     local_rows: AtomicU64,
     remote_rows: AtomicU64,
 }
@@ -78,6 +80,10 @@ impl Engine {
 
     pub(super) fn pool(&self) -> &Handle {
         &self.pool
+    }
+
+    pub(super) fn backlog(&self) -> &Arc<Backlog> {
+        &self.busy.backlog
     }
 
     /// Changes the limits. Each session follows them from its next statement.

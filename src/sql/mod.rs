@@ -3,6 +3,7 @@
 //! A statement passes from `text` to `plan` to `exec`, and `session` drives them. Every answer is the one that
 //! MySQL 8 gives, or an error.
 
+mod backlog;
 mod engine;
 mod error;
 mod exec;

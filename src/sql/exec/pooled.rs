@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::eval::Row;
 use super::filter::Filter;
@@ -11,6 +11,7 @@ use super::pieces::{Piece, Pieces};
 use super::ranges::Spans;
 use super::run::{Execution, Step, table_of};
 use super::scan::{Consumer, Context, Route, scan};
+use crate::sql::backlog::Backlog;
 use crate::sql::engine::{Engine, ScanCounts};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::plan::query::{Grouping, Query};
@@ -34,6 +35,7 @@ struct Shared {
     params: Params,
     route: Route,
     watch: Watch,
+    backlog: Arc<Backlog>,
 }
 
 impl Shared {
@@ -90,6 +92,7 @@ impl Execution {
             params: self.params.clone(),
             route: self.route.clone(),
             watch: host.watch.clone(),
+            backlog: host.engine.backlog().clone(),
         });
         let result = self.finish(step, shared, host, sink).await;
         self.gather.release();
@@ -126,17 +129,25 @@ impl Execution {
     ) -> Result<()> {
         let pool = host.engine.pool();
         let home = current_node().unwrap_or_else(|| pool.plan().nodes[0].id);
-        // Scans queue at the lower levels, so that is where their wait is.
-        pool.admit(home, Priority::Low, host.max_queue_wait).map_err(|_| {
-            SqlError::general(1637, "The server is busy: too many scans are waiting. Try again")
-        })?;
+        let workers = pool.plan().workers();
+        // A plain stream goes at its client's pace, and is little work for the pool.
+        let is_plain_stream = self.route.streams && self.route.filter.is_empty();
+        let strides = self.spans.rows / self.route.stride;
+        let entry = (!is_plain_stream).then(|| shared.backlog.enter(strides, workers));
+        let delay = entry.as_ref().map_or(Duration::ZERO, |entry| entry.delay);
+        // Scans queue at the lower levels. A pool with no queue there admits this one all the same.
+        pool.admit(home, Priority::Low, host.max_queue_wait.saturating_sub(delay)).map_err(
+            |_| {
+                SqlError::general(1637, "The server is busy: too many scans are waiting. Try again")
+            },
+        )?;
         self.report.pooled = true;
         let is_order_sensitive =
             shared.query.grouping.as_ref().is_some_and(Grouping::is_order_sensitive);
-        if is_order_sensitive || (self.route.streams && self.route.filter.is_empty()) {
+        if is_order_sensitive || is_plain_stream {
             return self.scan_here(shared, sink).await;
         }
-        let pieces = Pieces::new(self.spans.clone(), &self.route, home, pool.plan().workers());
+        let pieces = Pieces::new(self.spans.clone(), &self.route, home, workers);
         if self.route.streams {
             let mut results = pool.map_ordered(tasks::<Matches>(shared.clone(), pieces));
             self.route.filter = Filter::default();
@@ -233,7 +244,9 @@ async fn scan_piece<C: Consumer + Default>(
     while spans.rows > 0 && !consumer.is_done(&cx) {
         shared.watch.check()?;
         spans.take(cx.route.stride, &mut chunk);
+        let began = (counts == ScanCounts::default()).then(Instant::now);
         let read = scan(&cx, shared.table(), &chunk, &mut key, &mut consumer)?;
+        began.inspect(|began| shared.backlog.sample(began.elapsed()));
         let is_remote = piece.placed && current_node() != Some(piece.node);
         *(if is_remote { &mut counts.remote_rows } else { &mut counts.local_rows }) += read;
         yield_if_needed().await;
