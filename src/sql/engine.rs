@@ -1,16 +1,17 @@
 //! What all sessions share.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
 
 use super::backlog::Backlog;
 use super::error::{Result, SqlError};
 use super::limits::Limits;
 use super::memory::WorkingMemory;
-use super::process::{Login, Process, lock};
+use super::process::{Login, Process};
 use crate::Handle;
 use crate::store::Store;
 
@@ -89,12 +90,12 @@ impl Engine {
     /// Changes the limits. Each session follows them from its next statement.
     pub fn set_limits(&self, limits: Limits) {
         self.working_memory.set_limit(limits.max_working_memory);
-        *lock(&self.busy.limits) = limits;
+        *self.busy.limits.lock() = limits;
         self.limits_version.fetch_add(1, Ordering::Release);
     }
 
     pub(super) fn limits(&self) -> Limits {
-        lock(&self.busy.limits).clone()
+        self.busy.limits.lock().clone()
     }
 
     #[inline]
@@ -106,7 +107,7 @@ impl Engine {
     pub fn next_connection_id(&self) -> u32 {
         loop {
             let id = self.busy.last_connection_id.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
-            if id != 0 && !lock(&self.busy.processes).contains_key(&id) {
+            if id != 0 && !self.busy.processes.lock().contains_key(&id) {
                 return id;
             }
         }
@@ -114,7 +115,7 @@ impl Engine {
 
     /// How many sessions are open.
     pub fn session_count(&self) -> usize {
-        lock(&self.busy.processes).len()
+        self.busy.processes.lock().len()
     }
 
     /// The work of all pooled scans so far.
@@ -135,15 +136,17 @@ impl Engine {
     }
 
     pub(super) fn register(&self, process: &Arc<Process>) {
-        lock(&self.busy.processes).insert(process.login.id, process.clone());
+        self.busy.processes.lock().insert(process.login.id, process.clone());
     }
 
     pub(super) fn unregister(&self, id: u32) {
-        lock(&self.busy.processes).remove(&id);
+        self.busy.processes.lock().remove(&id);
     }
 
     pub(super) fn processes(&self, viewer: &Login) -> Vec<Arc<Process>> {
-        lock(&self.busy.processes)
+        self.busy
+            .processes
+            .lock()
             .values()
             .filter(|process| process.is_visible_to(viewer))
             .cloned()
@@ -151,7 +154,7 @@ impl Engine {
     }
 
     pub(super) fn kill(&self, by: &Login, id: u32, query_only: bool) -> Result<()> {
-        let process = lock(&self.busy.processes).get(&id).cloned();
+        let process = self.busy.processes.lock().get(&id).cloned();
         let process =
             process.ok_or_else(|| SqlError::general(1094, format!("Unknown thread id: {id}")))?;
         if !process.is_visible_to(by) {

@@ -1,8 +1,10 @@
 //! A session as others see it: what `SHOW PROCESSLIST` lists and `KILL` stops.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::error::{Result, SqlError};
 
@@ -38,18 +40,13 @@ pub(super) struct Activity {
     pub running: Option<(String, Instant)>,
 }
 
-/// Locks a mutex that is only ever held to copy a value, so a panic cannot leave it half changed.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Process {
     pub fn new(login: Login, disconnect: Box<dyn Fn() + Send + Sync>) -> Self {
         Self { login, killed: AtomicBool::new(false), disconnect, activity: Mutex::default() }
     }
 
     pub fn activity(&self) -> MutexGuard<'_, Activity> {
-        lock(&self.activity)
+        self.activity.lock()
     }
 
     pub fn is_visible_to(&self, login: &Login) -> bool {

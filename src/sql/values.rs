@@ -206,8 +206,8 @@ impl Values {
         matches!(self.cells[index], Cell::Default)
     }
 
-    pub fn range(&self, start: usize, len: usize) -> impl Iterator<Item = Value<'_>> {
-        (start..start + len).map(|index| self.get(index))
+    pub fn iter(&self) -> impl Iterator<Item = Value<'_>> {
+        (0..self.len()).map(|index| self.get(index))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Scripts whose answers were recorded from a real MySQL: `keys` from 9.6, and the others from 8.4.
+//! Scripts whose answers were recorded from a real MySQL: `keys` and `sessions` from 9.6, and the others from 8.4.
 //! They cover what MariaDB answers differently.
 //!
 //! Each line of a script is a statement, and the indented lines after it are its answer. To add one, write the
@@ -13,7 +13,7 @@ use crate::common::Database;
 use crate::support::Server;
 use crate::wire::{self, Answer};
 
-const SCRIPTS: [&str; 4] = ["keys", "reads", "writes", "schemas"];
+const SCRIPTS: [&str; 5] = ["keys", "reads", "writes", "schemas", "sessions"];
 
 fn path(script: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/sql/answers", &format!("{script}.txt")].iter().collect()

@@ -21,6 +21,8 @@ struct Pair {
     theirs: Conn,
     compared: usize,
     failed: usize,
+    /// How many reads merged indexes.
+    merged: usize,
     differences: Vec<String>,
 }
 
@@ -84,6 +86,9 @@ impl Pair {
                 let statement = generator.read();
                 self.compare(&statement, false, &context);
                 self.compare(&statement, true, &context);
+                let plan = wire::text(&mut self.ours, &format!("EXPLAIN {}", statement.text()));
+                self.merged +=
+                    usize::from(rows > 100 && format!("{plan:?}").contains("index_merge"));
             }
             self.both("BEGIN");
             let statement = generator.write();
@@ -128,7 +133,8 @@ fn first_difference(ours: &Answer, theirs: &Answer) -> String {
 
 fn random_statements(server: &Login, reference: &Login) {
     let [ours, theirs] = [server, reference].map(|login| wire::fresh(login, "random"));
-    let mut pair = Pair { ours, theirs, compared: 0, failed: 0, differences: Vec::new() };
+    let mut pair =
+        Pair { ours, theirs, compared: 0, failed: 0, merged: 0, differences: Vec::new() };
     pair.both("SET NAMES utf8mb4, time_zone = '+00:00'");
     if wire::running_mysql().is_none() {
         pair.both(
@@ -138,7 +144,7 @@ fn random_statements(server: &Login, reference: &Login) {
     let seeds = std::env::var("SQL_SEEDS").unwrap_or("0..24".into());
     let (first, last) = seeds.split_once("..").unwrap();
     (first.parse().unwrap()..last.parse().unwrap()).for_each(|seed| pair.run_seed(seed));
-    let Pair { compared, failed, differences, .. } = pair;
+    let Pair { compared, failed, merged, differences, .. } = pair;
     assert!(
         differences.is_empty(),
         "{} of {compared} differ:\n{}",
@@ -149,6 +155,7 @@ fn random_statements(server: &Login, reference: &Login) {
         failed * 10 < compared,
         "{failed} of {compared} statements failed, so too few were compared"
     );
+    assert!(merged > 0, "no read of a large table merged indexes");
 }
 
 /// sysbench's rows are random, so it fills MariaDB and a dump gives numapool the same.

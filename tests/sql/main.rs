@@ -15,6 +15,7 @@ mod limits;
 mod loading;
 mod planning;
 mod refusals;
+mod samples;
 mod scans;
 mod transactions;
 mod wire;

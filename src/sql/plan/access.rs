@@ -57,7 +57,10 @@ pub fn candidates(table: &Table, needs: &Needs<'_>) -> Vec<Access> {
 fn access(def: &TableDef, number: usize, index: &Index, needs: &Needs<'_>) -> (usize, Access) {
     let searchable = searchable(index);
     let (ranges, applied) = best_ranges(def, searchable, needs.filter);
-    let point = matches!(&ranges[..], [range] if index.is_unique() && range.equal.len() == searchable.len() && range.equal.iter().all(|slots| slots.len() == 1));
+    let is_whole_key = |range: &KeyRange| {
+        range.equal.len() == searchable.len() && range.equal.iter().all(|slots| slots.len() == 1)
+    };
+    let point = index.is_unique() && matches!(&ranges[..], [range] if is_whole_key(range));
     let direction = needs.order.and_then(|order| direction(def, index, order, needs.filter));
     let access = Access {
         index: number,

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use sqlparser::ast;
 
-use super::expr::{Expr, Operator};
+use super::coercion;
+use super::expr::{Cast, Expr, Operator};
 use super::query::Aggregate;
 use super::types::{self, Class, Origin, Typed};
 use crate::sql::error::{Result, SqlError};
@@ -30,6 +31,8 @@ pub struct Scope {
 pub trait Environment {
     /// The value of `@name` or `@@name`.
     fn variable(&self, name: &str) -> Result<OwnedValue>;
+    /// The collation of the string that `@name` was set to.
+    fn variable_collation(&self, name: &str) -> Option<Collation>;
     /// The value of a function such as `DATABASE()`, whose name is in capitals.
     fn function(&self, name: &str) -> Option<OwnedValue>;
     /// The value of a parameter at this execution.
@@ -128,7 +131,7 @@ impl<'a> Binder<'a> {
             ast::Expr::Nested(inner) | ast::Expr::UnaryOp { op: Unary::Plus, expr: inner } => {
                 self.bind(inner)
             }
-            ast::Expr::UnaryOp { op: Unary::Minus, expr } => types::negative(self.bind(expr)?),
+            ast::Expr::UnaryOp { op: Unary::Minus, expr } => coercion::negative(self.bind(expr)?),
             ast::Expr::Identifier(name) => self.identifier(name),
             ast::Expr::CompoundIdentifier(path) => {
                 self.column_index(path).map(|index| self.column(index))
@@ -146,7 +149,7 @@ impl<'a> Binder<'a> {
                     Binary::Modulo => Operator::Remainder,
                     _ => return self.predicate(expr).map(Typed::boolean),
                 };
-                types::arithmetic(operator, self.bind(left)?, self.bind(right)?)
+                coercion::arithmetic(operator, self.bind(left)?, self.bind(right)?)
             }
             ast::Expr::Tuple(_) => Err(operand_columns(1)),
             _ => self.predicate(expr).map(Typed::boolean),
@@ -188,6 +191,12 @@ impl<'a> Binder<'a> {
             // MySQL gives a variable the widest decimal type, since it could come to hold any.
             if let Class::Decimal { .. } = value.class() {
                 value.ty = types::decimal(types::MAX_SCALE);
+            }
+            // Its string keeps its collation, and holds on to it as firmly as a column does.
+            if let Class::Text(_) = value.class()
+                && let Some(collation) = self.environment.variable_collation(&ident.value)
+            {
+                (value.ty, value.origin) = (types::string(collation), Origin::Column);
             }
             return Ok(value);
         }
@@ -289,7 +298,7 @@ impl<'a> Binder<'a> {
             Class::Text(own) if own.charset() == collation.charset() => {
                 let ty = types::string(collation);
                 Ok(Typed {
-                    expr: value.expr.cast(super::expr::Cast::To(ty.clone())),
+                    expr: value.expr.cast(Cast::To(ty.clone())),
                     ty,
                     nullable: value.nullable,
                     origin: Origin::Explicit,
@@ -316,4 +325,14 @@ pub fn idents(ast::ObjectName(parts): &ast::ObjectName) -> Result<Vec<ast::Ident
         .iter()
         .map(|part| part.as_ident().cloned().ok_or_else(|| SqlError::unsupported("computed names")))
         .collect()
+}
+
+/// Without parentheses and plus signs, which MySQL's parser drops: `ORDER BY (1)` is a position.
+pub fn bare(mut expr: &ast::Expr) -> &ast::Expr {
+    while let ast::Expr::Nested(inner)
+    | ast::Expr::UnaryOp { op: ast::UnaryOperator::Plus, expr: inner } = expr
+    {
+        expr = inner;
+    }
+    expr
 }

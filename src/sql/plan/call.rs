@@ -3,11 +3,13 @@
 use sqlparser::ast;
 
 use super::bind::{Aliases, Binder, idents};
+use super::coercion;
 use super::expr::{Cast, Expr, Mode, Operator};
 use super::query::{Aggregate, Function};
 use super::types::{self, Class, Origin, Typed};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::text::parser::TYPED_LITERAL;
+use crate::sql::text::shape::fraction_digits;
 use crate::sql::values::Tag;
 use crate::store::{Collation, ColumnType, Value};
 
@@ -79,43 +81,19 @@ impl Binder<'_> {
                 args.len()
             ))
         };
-        let collation = self.scope.collation;
         match (name, args) {
             ("COALESCE", [_, ..]) | ("IFNULL", [_, _]) => {
-                types::coalesce(self.bind_all(args)?, collation)
+                coercion::coalesce(self.bind_all(args)?, self.scope.collation)
             }
             ("MOD", [left, right]) => {
-                types::arithmetic(Operator::Remainder, self.bind(left)?, self.bind(right)?)
+                coercion::arithmetic(Operator::Remainder, self.bind(left)?, self.bind(right)?)
             }
-            ("CONCAT", [_, ..]) => {
-                let parts = self.bind_all(args)?;
-                refuse(&[(
-                    parts.iter().any(|part| part.class() == Class::Json),
-                    "CONCAT of JSON",
-                )])?;
-                let (collation, origin) =
-                    types::common_collation(&parts)?.unwrap_or((collation, Origin::Literal));
-                let parts = parts.into_iter().map(|part| part.textual(collation)).collect();
-                Ok(Typed {
-                    origin,
-                    ..Typed::new(
-                        Expr::Concat { binary: collation == Collation::Binary, parts },
-                        types::string(collation),
-                    )
-                })
-            }
-            ("LOWER", [text]) => {
-                let text = self.bind(text)?;
-                refuse(&[(text.class() == Class::Json, "LOWER of JSON")])?;
-                let (collation, origin) =
-                    types::common_collation([&text])?.unwrap_or((collation, Origin::Literal));
-                Ok(Typed {
-                    origin,
-                    ..Typed::new(
-                        text.textual(collation).cast(Cast::Lower),
-                        types::string(collation),
-                    )
-                })
+            ("CONCAT", [_, ..]) => self.of_strings(name, args, |parts, collation| Expr::Concat {
+                binary: collation == Collation::Binary,
+                parts,
+            }),
+            ("LOWER", [_]) => {
+                self.of_strings(name, args, |mut text, _| text.remove(0).cast(Cast::Lower))
             }
             ("VALUES", [ast::Expr::Identifier(column)]) if self.new_row.is_some() => {
                 let index = self.column_index(std::slice::from_ref(column))?;
@@ -145,6 +123,23 @@ impl Binder<'_> {
         }
     }
 
+    /// A function that `build`s a string from strings, in the collation in which they meet.
+    fn of_strings(
+        &mut self,
+        name: &str,
+        args: &[&ast::Expr],
+        build: fn(Vec<Expr>, Collation) -> Expr,
+    ) -> Result<Typed> {
+        let parts = self.bind_all(args)?;
+        if parts.iter().any(|part| part.class() == Class::Json) {
+            return Err(SqlError::unsupported(format_args!("{name} of JSON")));
+        }
+        let (collation, origin) =
+            coercion::common_collation(&parts)?.unwrap_or((self.scope.collation, Origin::Literal));
+        let parts = parts.into_iter().map(|part| part.textual(collation)).collect();
+        Ok(Typed { origin, ..Typed::new(build(parts, collation), types::string(collation)) })
+    }
+
     /// The value of a reserved word that is a call even without parentheses.
     pub(super) fn bare_call(&mut self, name: &str) -> Result<Option<Typed>> {
         let reserved = ["CURRENT_USER", "CURRENT_TIME", "UTC_TIME"];
@@ -160,14 +155,13 @@ impl Binder<'_> {
 
     fn typed_literal(&mut self, name: &str, text: &ast::Expr) -> Result<Typed> {
         let text = self.bind(text)?.expr;
-        let fsp = match &text {
-            Expr::Literal(text) => text
-                .as_value()
-                .to_string()
-                .split_once('.')
-                .map_or(0, |(_, digits)| digits.len().min(6) as u8),
-            _ => 6,
+        let written = match &text {
+            Expr::Literal(text) => text.clone(),
+            // It was lifted out, and the count of its digits is part of the statement's shape.
+            Expr::Slot(slot) => self.environment.parameter(*slot),
+            _ => unreachable!("only a string is read as a typed literal"),
         };
+        let fsp = fraction_digits(written.as_value());
         let (cast, ty) = match name {
             "DATE" => (Cast::DateTime, ColumnType::Date),
             "TIME" => (Cast::Time, ColumnType::Time { fsp }),

@@ -3,9 +3,9 @@
 use sqlparser::ast;
 
 use super::bind::{Binder, idents};
+use super::draft::Draft;
 use super::expr::Expr;
 use super::query::{Action, Assignment, Source};
-use super::select::Draft;
 use super::types;
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::sink::ResultColumn;
@@ -89,7 +89,8 @@ impl Binder<'_> {
     }
 
     pub fn assignment(&mut self, column: usize, value: &ast::Expr) -> Result<Assignment> {
-        if matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("DEFAULT"))
+        if let ast::Expr::Identifier(ast::Ident { value: word, quote_style: None, .. }) = value
+            && word.eq_ignore_ascii_case("DEFAULT")
         {
             return Ok(Assignment { column, value: None });
         }

@@ -4,10 +4,10 @@ use sqlparser::ast;
 
 use super::access::{self, Needs};
 use super::bind::Binder;
+use super::draft::Draft;
 use super::expr::{Constants, Expr};
 use super::grouping;
 use super::query::{Access, Action, Aggregate, Function, Grouping, Query, Source};
-use super::select::Draft;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::text::parser::Tokens;
 use crate::store::{ColumnType, Snapshot, Table};

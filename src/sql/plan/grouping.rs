@@ -1,8 +1,8 @@
 //! Rewrites what follows `GROUP BY` to read a group's row, refusing columns that a group does not determine.
 
+use super::draft::Draft;
 use super::expr::{Comparison, Expr, Mode};
 use super::query::{Aggregate, Grouping};
-use super::select::Draft;
 use super::types::Class;
 use crate::sql::error::{Result, SqlError};
 use crate::store::{KeyPart, TableDef};

@@ -3,6 +3,7 @@
 use sqlparser::ast::{self, BinaryOperator as Binary};
 
 use super::bind::{Binder, operand_columns};
+use super::coercion;
 use super::expr::{Cast, Comparison, Expr, Mode};
 use super::types::{self, Class, Typed};
 use crate::sql::error::{Result, SqlError, refuse};
@@ -188,7 +189,7 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let (text, pattern) = (self.bind(text)?, self.bind(pattern)?);
         refuse(&[(text.class() == Class::Json || pattern.class() == Class::Json, "LIKE on JSON")])?;
-        let collation = types::common_collation([&text, &pattern])?
+        let collation = coercion::common_collation([&text, &pattern])?
             .map_or(self.scope.collation, |(collation, _)| collation);
         let escape = match escape {
             Some(escape) => self.bind(escape)?,
@@ -208,7 +209,7 @@ impl Binder<'_> {
 
 /// A comparison of two scalars, with a constant on the right where there is one.
 fn simple(comparison: Comparison, left: Typed, right: Typed) -> Result<Expr> {
-    let (mode, [left, right]): (Mode, _) = types::comparable(left, right)?;
+    let (mode, [left, right]): (Mode, _) = coercion::comparable(left, right)?;
     Ok(if left.is_constant() && !right.is_constant() {
         Expr::Compare(comparison.mirrored(), mode, Box::new([right, left]))
     } else {

@@ -1,6 +1,7 @@
 //! `CREATE`, `DROP`, `TRUNCATE` and `RENAME`. Each commits what came before it, and is atomic.
 
-use super::create_table::{self, CollationClauses, IndexSpec, skip_index_options};
+use super::clauses::{CollationClauses, IndexSpec, skip_index_options};
+use super::create_table;
 use super::state::Session;
 use crate::spawn_blocking;
 use crate::sql::error::{Result, SqlError, refuse};
@@ -93,9 +94,16 @@ impl Session {
                 let mut keys = kept
                     .filter(|def| !is_dropped(&def.database, &def.name))
                     .flat_map(|def| &def.foreign_keys);
-                keys.find(|key| is_dropped(&key.parent_database, &key.parent_table)).map_or(Ok(()), |key| {
-                    Err(SqlError::general(3730, format!("Cannot drop table '{}' referenced by a foreign key constraint '{}'", key.parent_table, key.name)))
-                })
+                let Some(key) =
+                    keys.find(|key| is_dropped(&key.parent_database, &key.parent_table))
+                else {
+                    return Ok(());
+                };
+                let (table, key) = (&key.parent_table, &key.name);
+                let message = format!(
+                    "Cannot drop table '{table}' referenced by a foreign key constraint '{key}'"
+                );
+                Err(SqlError::general(3730, message))
             }
             _ => Ok(()),
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::plans;
 use super::prepared::{Form, Prepared, is_planned};
 use super::state::Session;
-use super::transaction::Control;
+use super::transaction::{Control, Options};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::pooled::Host;
 use crate::sql::exec::run::Step;
@@ -208,6 +208,9 @@ impl Session {
             (Source::Table { id, .. }, Action::Read) => {
                 if let Some(earlier) = self.transaction.read_with_writes(*id)? {
                     reader = earlier;
+                } else if !self.in_transaction() {
+                    // This read is the one transaction that `SET TRANSACTION` was for.
+                    self.transaction.options = Options::default();
                 }
             }
             _ if !was_open => self.transaction.pinned = None,
@@ -246,6 +249,8 @@ impl Session {
             self.transaction.options.read_only = read_only.or(self.transaction.options.read_only);
             self.transaction.pinned =
                 (snapshot && self.keeps_snapshot()).then(|| self.engine.store().pin());
+        } else {
+            self.transaction.options = Options::default();
         }
         sink.done(Outcome::default(), self.status());
         None

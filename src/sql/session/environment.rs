@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use sqlparser::ast;
 
-use super::catalog;
 use super::listing::text;
 use super::state::Session;
 use super::variables;
+use super::{catalog, empty_tables};
 use crate::sql::engine::SERVER_VERSION;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval;
@@ -17,7 +17,7 @@ use crate::sql::plan::query::Query;
 use crate::sql::text::cursor::Cursor;
 use crate::sql::text::parser::{Extent, Tokens};
 use crate::sql::values::{Tag, Values};
-use crate::store::{OwnedValue, Snapshot, TableDef, Value};
+use crate::store::{Collation, OwnedValue, Snapshot, TableDef, Value};
 
 /// Splits `@@scope.name` into whether its scope is global, and its name.
 pub fn system_variable(variable: &str) -> Option<(bool, &str)> {
@@ -35,19 +35,20 @@ pub fn system_variable(variable: &str) -> Option<(bool, &str)> {
 
 impl Environment for Session {
     fn variable(&self, variable: &str) -> Result<OwnedValue> {
-        let Session { variables, limits, engine, .. } = self;
-        let collation = || {
-            self.database()
-                .and_then(|name| Some(engine.store().read().database(name)?.collation))
-                .unwrap_or_default()
-        };
+        let Session { variables, limits, .. } = self;
         match system_variable(&variable.to_ascii_lowercase()) {
             None => Ok(variables.user(variable)),
             Some((true, name)) => variables::global(name, limits),
-            Some((false, "collation_database")) => Ok(text(collation().name())),
-            Some((false, "character_set_database")) => Ok(text(collation().charset())),
+            Some((false, "collation_database")) => Ok(text(self.database_collation().name())),
+            Some((false, "character_set_database")) => {
+                Ok(text(self.database_collation().charset()))
+            }
             Some((false, name)) => variables.get(name, limits),
         }
+    }
+
+    fn variable_collation(&self, name: &str) -> Option<Collation> {
+        self.variables.user_collation(name)
     }
 
     fn function(&self, name: &str) -> Option<OwnedValue> {
@@ -82,6 +83,13 @@ impl Environment for Session {
 }
 
 impl Session {
+    pub(super) fn database_collation(&self) -> Collation {
+        let snapshot = self.engine.store().read();
+        self.database()
+            .and_then(|name| Some(snapshot.database(name)?.collation))
+            .unwrap_or_default()
+    }
+
     /// Parses the expression at `cursor`, and gives it to `bind` with `binder`.
     pub(super) fn expression<T>(
         &self,
@@ -99,13 +107,21 @@ impl Session {
 
     /// The value of the expression at `cursor`, which names no column.
     pub(super) fn value(&self, cursor: &mut Cursor<'_>, scope: &Scope) -> Result<OwnedValue> {
+        self.collated_value(cursor, scope).map(|(value, _)| value)
+    }
+
+    /// The same, with its collation if it is a string.
+    pub(super) fn collated_value(
+        &self,
+        cursor: &mut Cursor<'_>,
+        scope: &Scope,
+    ) -> Result<(OwnedValue, Option<Collation>)> {
         let params = &self.execution.params;
         let signature = params.slots.tags();
-        let expr =
-            self.expression(cursor, &mut Binder::new(scope, self, &signature), |binder, expr| {
-                Ok(binder.bind(expr)?.assigned())
-            })?;
-        eval::constant(&expr, params)
+        let mut binder = Binder::new(scope, self, &signature);
+        let typed = self.expression(cursor, &mut binder, |binder, expr| binder.bind(expr))?;
+        let collation = typed.ty.collation();
+        Ok((eval::constant(&typed.assigned(), params)?, collation))
     }
 
     #[cold]
@@ -118,10 +134,9 @@ impl Session {
         snapshot: &Snapshot,
     ) -> Result<Arc<Query>> {
         let binder = Binder::new(scope, self, signature);
-        if let Some(empty) = catalog::empty_result(cursor, signature)? {
-            return Ok(Arc::new(empty));
-        }
-        compile(Tokens::read(&mut cursor, extent, self.limits.max_nesting)?, binder, snapshot)
-            .map(Arc::new)
+        let start = cursor;
+        let compiled = Tokens::read(&mut cursor, extent, self.limits.max_nesting)
+            .and_then(|tokens| compile(tokens, binder, snapshot));
+        compiled.or_else(|error| empty_tables::plan(start, signature)?.ok_or(error)).map(Arc::new)
     }
 }

@@ -2,12 +2,15 @@
 
 mod catalog;
 mod change;
+mod clauses;
+mod column_spec;
 mod command;
 mod create_table;
 mod ddl;
 mod delimited;
 mod describe;
 mod dispatch;
+mod empty_tables;
 mod environment;
 mod insert;
 mod inserter;

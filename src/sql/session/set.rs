@@ -1,13 +1,13 @@
 //! `SET`. Either all of its assignments take effect or none does.
 
-use super::create_table::combine;
+use super::clauses::combine;
 use super::environment::system_variable;
 use super::listing::text;
 use super::state::Session;
 use super::transaction::{Options, access_mode};
 use super::variables::{self, Variables, is_read_committed};
 use crate::sql::error::{Result, SqlError, refuse};
-use crate::sql::plan::bind::{Environment, Scope};
+use crate::sql::plan::bind::Scope;
 use crate::sql::text::cursor::Cursor;
 use crate::sql::text::lexer::Kind;
 use crate::sql::text::literal;
@@ -57,7 +57,7 @@ impl Session {
             return Ok(());
         } else if cursor.eat_all(&["CHARACTER", "SET"])? || cursor.eat("CHARSET")? {
             changed.set_names(names(cursor)?);
-            let collation = self.variable("@@collation_database")?;
+            let collation = text(self.database_collation().name());
             return changed.set("collation_connection", collation.as_value());
         } else if cursor.token.is_any(&[
             "GLOBAL",
@@ -79,7 +79,10 @@ impl Session {
             cursor.expect("=")?;
         }
         match system_variable(&target) {
-            None => changed.set_user(&target, self.variable_value(cursor, scope)?),
+            None => {
+                let (value, collation) = self.variable_value(cursor, scope)?;
+                changed.set_user(&target, value, collation)
+            }
             // A dump says which transactions it holds, for replication, which numapool does not have.
             Some((true, name)) if name.eq_ignore_ascii_case("gtid_purged") => {
                 while cursor.token.kind == Kind::Text {
@@ -95,7 +98,7 @@ impl Session {
                 let value = match is_word && !cursor.token.is_any(&["NULL", "TRUE", "FALSE"]) {
                     true if cursor.eat("DEFAULT")? => variables::global(name, &self.limits)?,
                     true => text(&cursor.name()?),
-                    false => self.variable_value(cursor, scope)?,
+                    false => self.variable_value(cursor, scope)?.0,
                 };
                 changed.set(name, value.as_value())
             }
@@ -103,9 +106,13 @@ impl Session {
     }
 
     /// An expression, which drivers may wrap in `(SELECT ...)`.
-    fn variable_value(&self, cursor: &mut Cursor<'_>, scope: &Scope) -> Result<OwnedValue> {
+    fn variable_value(
+        &self,
+        cursor: &mut Cursor<'_>,
+        scope: &Scope,
+    ) -> Result<(OwnedValue, Option<Collation>)> {
         let is_wrapped = cursor.eat_all(&["(", "SELECT"])?;
-        let value = self.value(cursor, scope)?;
+        let value = self.collated_value(cursor, scope)?;
         if is_wrapped {
             cursor.expect(")")?;
         }

@@ -8,14 +8,13 @@ use bumpalo::Bump;
 use super::listing::{Listing, maybe_text, number, text};
 use super::prepared::is_planned;
 use super::state::Session;
-use super::variables::Variables;
-use super::{catalog, describe};
+use super::{catalog, describe, variables};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval::{Frame, Row};
 use crate::sql::exec::{explain, like};
-use crate::sql::plan::bind::{Binder, Scope};
+use crate::sql::plan::bind::{Binder, Environment, Scope};
 use crate::sql::plan::expr::Constants;
-use crate::sql::text::cursor::{Cursor, no_database};
+use crate::sql::text::cursor::{CATALOG, Cursor, no_database};
 use crate::sql::text::lexer::Kind;
 use crate::sql::text::literal::quote_name;
 use crate::sql::text::parser::Extent;
@@ -123,11 +122,10 @@ impl Session {
                 create_database(cursor, snapshot)?
             }
             "CREATE" => return Err(cursor.unexpected("SHOW CREATE")),
-            "VARIABLES" if global => {
-                Listing::new(&["Variable_name", "Value"], Variables::default().list(&self.limits)?)
-            }
             "VARIABLES" => {
-                Listing::new(&["Variable_name", "Value"], self.variables.list(&self.limits)?)
+                let scope = if global { "global" } else { "session" };
+                let rows = variables::list(|name| self.variable(&format!("@@{scope}.{name}")))?;
+                Listing::new(&["Variable_name", "Value"], rows)
             }
             "STATUS" => Listing::new(
                 &["Variable_name", "Value"],
@@ -245,9 +243,7 @@ fn database(cursor: &mut Cursor<'_>, scope: &Scope, snapshot: &Snapshot) -> Resu
     } else {
         scope.database.clone().ok_or_else(no_database)?
     };
-    if snapshot.database(&name).is_none()
-        && !name.eq_ignore_ascii_case(crate::sql::text::cursor::CATALOG)
-    {
+    if snapshot.database(&name).is_none() && !name.eq_ignore_ascii_case(CATALOG) {
         return Err(SqlError::unknown_database(&name));
     }
     Ok(name)

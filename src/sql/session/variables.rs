@@ -14,6 +14,7 @@ use crate::store::{Collation, OwnedValue, Value};
 /// The most bytes in a session's variables.
 const MAX_BYTES: usize = 16 << 20;
 const BYTES_PER_VARIABLE: usize = 1024;
+const MAX_LOCK_WAIT_SECONDS: u64 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Rule {
@@ -34,6 +35,13 @@ const SQL_MODES: [&str; 15] = [
     "PIPES_AS_CONCAT", "ANSI_QUOTES", "IGNORE_SPACE", "ONLY_FULL_GROUP_BY", "NO_DIR_IN_CREATE", "NO_AUTO_VALUE_ON_ZERO",
     "NO_BACKSLASH_ESCAPES", "STRICT_TRANS_TABLES", "STRICT_ALL_TABLES", "NO_ZERO_IN_DATE", "NO_ZERO_DATE",
     "ERROR_FOR_DIVISION_BY_ZERO", "TRADITIONAL", "NO_AUTO_CREATE_USER", "NO_ENGINE_SUBSTITUTION",
+];
+
+/// The modes that `TRADITIONAL` brings with it.
+#[rustfmt::skip]
+const TRADITIONAL: [&str; 6] = [
+    "STRICT_TRANS_TABLES", "STRICT_ALL_TABLES", "NO_ZERO_IN_DATE", "NO_ZERO_DATE", "ERROR_FOR_DIVISION_BY_ZERO",
+    "NO_ENGINE_SUBSTITUTION",
 ];
 
 /// Each variable and its default. `ON` and `OFF` mark a boolean; an empty default may be filled from the limits.
@@ -108,6 +116,8 @@ pub struct Variables {
     pub max_execution_time: Option<Duration>,
     /// Every variable that was set: system ones by their name, and user ones with `@` before it.
     values: BTreeMap<String, OwnedValue>,
+    /// Of the string that each user variable held last.
+    collations: BTreeMap<String, Collation>,
 }
 
 impl Default for Variables {
@@ -125,6 +135,7 @@ impl Default for Variables {
             lock_wait_timeout: None,
             max_execution_time: None,
             values: BTreeMap::new(),
+            collations: BTreeMap::new(),
         }
     }
 }
@@ -170,22 +181,22 @@ pub fn global(name: &str, limits: &Limits) -> Result<OwnedValue> {
     })
 }
 
+/// Each system variable as `SHOW VARIABLES` prints it, given the `value` of each name.
+pub fn list(value: impl Fn(&str) -> Result<OwnedValue>) -> Result<Vec<Vec<OwnedValue>>> {
+    let row = |&(name, default, _): &(&str, &str, Rule)| {
+        let shown = match value(name)?.as_value() {
+            Value::Int(on) if is_boolean(default) => text(if on == 0 { "OFF" } else { "ON" }),
+            Value::Null => text(""),
+            other => text(&other.to_string()),
+        };
+        Ok(vec![text(name), shown])
+    };
+    VARIABLES.iter().map(row).collect()
+}
+
 impl Variables {
     pub fn get(&self, name: &str, limits: &Limits) -> Result<OwnedValue> {
         self.values.get(definition(name)?.0).cloned().map_or_else(|| global(name, limits), Ok)
-    }
-
-    /// Each system variable as `SHOW VARIABLES` prints it.
-    pub fn list(&self, limits: &Limits) -> Result<Vec<Vec<OwnedValue>>> {
-        let row = |&(name, default, _): &(&str, &str, Rule)| {
-            let shown = match self.get(name, limits)?.as_value() {
-                Value::Int(on) if is_boolean(default) => text(if on == 0 { "OFF" } else { "ON" }),
-                Value::Null => text(""),
-                other => text(&other.to_string()),
-            };
-            Ok(vec![text(name), shown])
-        };
-        VARIABLES.iter().map(row).collect()
     }
 
     /// `name` includes its `@`.
@@ -193,8 +204,19 @@ impl Variables {
         self.values.get(&name.to_lowercase()).cloned().unwrap_or_default()
     }
 
-    pub fn set_user(&mut self, name: &str, value: OwnedValue) -> Result<()> {
-        self.store(name.to_lowercase(), value)
+    pub fn user_collation(&self, name: &str) -> Option<Collation> {
+        self.collations.get(&name.to_lowercase()).copied()
+    }
+
+    pub fn set_user(
+        &mut self,
+        name: &str,
+        value: OwnedValue,
+        collation: Option<Collation>,
+    ) -> Result<()> {
+        let name = name.to_lowercase();
+        self.collations.extend(collation.map(|collation| (name.clone(), collation)));
+        self.store(name, value)
     }
 
     fn store(&mut self, name: String, value: OwnedValue) -> Result<()> {
@@ -253,22 +275,32 @@ impl Variables {
             ("transaction_read_only", _) => self.read_only = number()? == 1,
             ("sql_select_limit", _) => self.select_limit = number()?,
             ("innodb_lock_wait_timeout", _) => {
-                self.lock_wait_timeout = Some(Duration::from_secs(number()?.max(1)))
+                let seconds = number()?.clamp(1, MAX_LOCK_WAIT_SECONDS);
+                (self.lock_wait_timeout, shown) =
+                    (Some(Duration::from_secs(seconds)), Value::UInt(seconds).into());
             }
             ("max_execution_time", _) => {
                 self.max_execution_time = Some(Duration::from_millis(number()?))
             }
             ("character_set_client", _) => {
-                self.scope.dialect.latin1 = Collation::of_charset(&given)?.charset() == "latin1"
+                let charset = Collation::of_charset(&given)?.charset();
+                (self.scope.dialect.latin1, shown) = (charset == "latin1", text(charset));
             }
             ("character_set_results", _) if value.is_null() => {
                 (self.results, shown) = (Results::Unconverted, OwnedValue::default())
             }
             ("character_set_results", _) => {
-                self.results = Results::of(Collation::of_charset(&given)?)
+                let collation = Collation::of_charset(&given)?;
+                (self.results, shown) = (Results::of(collation), text(collation.charset()));
             }
-            ("character_set_connection", _) => self.set_connection(Collation::of_charset(&given)?),
-            ("collation_connection", _) => self.set_connection(Collation::named(&given)?),
+            ("character_set_connection", _) => {
+                self.set_connection(Collation::of_charset(&given)?);
+                return Ok(());
+            }
+            ("collation_connection", _) => {
+                self.set_connection(Collation::named(&given)?);
+                return Ok(());
+            }
             ("sql_mode", _) => shown = text(&self.set_sql_mode(&given)?),
             ("time_zone", _)
                 if ["SYSTEM", "UTC", "+00:00", "-00:00", "+0:00"]
@@ -290,12 +322,14 @@ impl Variables {
         if let Some(unknown) = modes.iter().find(|mode| !SQL_MODES.contains(mode)) {
             return Err(SqlError::unsupported(format_args!("the sql_mode {unknown}")));
         }
-        let has = |mode: &str| modes.contains(&mode);
+        let has = |mode: &str| {
+            modes.contains(&mode) || modes.contains(&"TRADITIONAL") && TRADITIONAL.contains(&mode)
+        };
         self.scope.dialect.ansi_quotes = has("ANSI_QUOTES");
         self.scope.dialect.pipes_as_concat = has("PIPES_AS_CONCAT");
         self.scope.dialect.no_backslash_escapes = has("NO_BACKSLASH_ESCAPES");
         self.keeps_zero_ids = has("NO_AUTO_VALUE_ON_ZERO");
-        self.allows_zero_dates = !has("NO_ZERO_DATE") && !has("TRADITIONAL");
+        self.allows_zero_dates = !has("NO_ZERO_DATE");
         Ok(SQL_MODES.into_iter().filter(|mode| has(mode)).collect::<Vec<_>>().join(","))
     }
 }

@@ -34,9 +34,8 @@ pub fn decode(params: &mut Values) {
 
 /// Refuses decoded `values` where decoding may have changed bytes that were meant for a binary column.
 pub fn check(def: &TableDef, values: &Values) -> Result<()> {
-    let was_decoded = values
-        .range(0, values.len())
-        .any(|value| matches!(value, Value::Text(text) if !text.is_ascii()));
+    let was_decoded =
+        values.iter().any(|value| matches!(value, Value::Text(text) if !text.is_ascii()));
     if was_decoded
         && def.columns.iter().any(|column| column.ty.collation() == Some(Collation::Binary))
     {

@@ -23,6 +23,7 @@ pub const VARIABLE: char = '@';
 /// The quote style that marks a call as `DATE '...'`, `TIME '...'` or `TIMESTAMP '...'`.
 pub const TYPED_LITERAL: char = '\'';
 
+const USUAL_TOKENS: usize = 48;
 /// The most operators in a statement. A chain of them is a tree of the same depth.
 const MAX_OPERATORS: usize = 30_000;
 const STACK_PER_OPERATOR: usize = 8 << 10;
@@ -95,7 +96,9 @@ pub enum Extent {
 
 impl<'a> Tokens<'a> {
     pub fn read(cursor: &mut Cursor<'a>, extent: Extent, max_nesting: usize) -> Result<Self> {
-        let mut this = Self { sql: cursor.lexer().sql, ..Self::default() };
+        let (tokens, offsets) =
+            (Vec::with_capacity(USUAL_TOKENS), Vec::with_capacity(USUAL_TOKENS));
+        let mut this = Self { sql: cursor.lexer().sql, tokens, offsets, ..Self::default() };
         let mut lifting = Lifting::default();
         let (mut depth, mut prefixes, mut lifted) = (0, 0, 0);
         let (mut in_select_list, mut in_update_tables, mut in_limit) = (false, false, false);

@@ -4,6 +4,7 @@ use super::lexer::{Dialect, Kind, Lexer, Token};
 use super::literal;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::values::{Tag, Values};
+use crate::store::Value;
 
 /// The most tokens in a statement other than the rows of an `INSERT`.
 pub const MAX_TOKENS: usize = 300_000;
@@ -46,7 +47,7 @@ pub fn lift(
     values: &mut Values,
 ) -> Result<()> {
     let mut lifting = Lifting::default();
-    let (mut copied, mut end) = (first.start, first.end);
+    let (mut copied, mut end, mut previous) = (first.start, first.end, first.text);
     for _ in 0..MAX_TOKENS {
         let token = lexer.next()?;
         if token.kind == Kind::End {
@@ -58,10 +59,24 @@ pub fn lift(
             literal::push(&token, lexer.dialect, values)?;
             shape.extend_from_slice(&lexer.sql[copied..token.start]);
             shape.extend_from_slice(&mark(values.tag(values.len() - 1)));
+            if token.kind == Kind::Text
+                && (previous.eq_ignore_ascii_case(b"TIME")
+                    || previous.eq_ignore_ascii_case(b"TIMESTAMP"))
+            {
+                shape.push(fraction_digits(values.get(values.len() - 1)));
+            }
             copied = end;
         }
+        previous = token.text;
     }
     Err(too_many_tokens())
+}
+
+/// How many digits of a second the string of a `TIME '...'` or `TIMESTAMP '...'` gives its type.
+pub fn fraction_digits(text: Value<'_>) -> u8 {
+    let fraction =
+        text.bytes().unwrap_or_default().iter().skip_while(|&&byte| byte != b'.').skip(1);
+    fraction.take_while(|byte| byte.is_ascii_digit()).take(6).count() as u8
 }
 
 /// What stands in a shape for a value of this type.

@@ -23,9 +23,18 @@ const WIDEST: u32 = 76;
 const NARROW: usize = 18;
 
 fn power_of_ten(exponent: u32) -> Option<I256> {
-    match 10_i128.checked_pow(exponent) {
+    match 10_u64.checked_pow(exponent) {
         Some(small) => Some(small.into()),
-        None => I256::new(10).checked_pow(exponent),
+        None => product(10_u64.pow(19).into(), power_of_ten(exponent - 19)?),
+    }
+}
+
+/// Most factors are small, and checking a wide product for overflow is slow.
+#[inline]
+fn product(a: I256, b: I256) -> Option<I256> {
+    match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b)) => Some((i128::from(a) * i128::from(b)).into()),
+        _ => a.checked_mul(b),
     }
 }
 
@@ -105,7 +114,7 @@ impl<'a> Numeral<'a> {
                 None if units == 0 => break,
                 digit => digit.unwrap_or(0),
             };
-            units = units.checked_mul(10.into())?.checked_add(digit.into())?;
+            units = product(units, 10.into())?.checked_add(digit.into())?;
         }
         if kept >= 0 && digits.next().is_some_and(|digit| digit >= 5) {
             units = units.checked_add(I256::ONE)?;
@@ -138,6 +147,7 @@ impl Decimal {
     }
 
     /// The units, if they fit.
+    #[inline]
     pub fn units(self) -> Option<i128> {
         i128::try_from(self.units).ok()
     }
@@ -172,18 +182,20 @@ impl Decimal {
         }
     }
 
+    #[inline]
     fn rescale(self, scale: u8, divide: fn(I256, I256) -> Option<I256>) -> Option<Self> {
         let step = || power_of_ten(scale.abs_diff(self.scale).into());
         let units = match scale.cmp(&self.scale) {
             Ordering::Equal => self.units,
             _ if self.is_zero() => self.units,
-            Ordering::Greater => { self.units }.checked_mul(step()?)?,
+            Ordering::Greater => product(self.units, step()?)?,
             Ordering::Less => divide(self.units, step()?)?,
         };
         Some(Self { units, scale })
     }
 
     /// Pads or rounds to `scale`, halves away from zero.
+    #[inline]
     pub fn round(self, scale: u8) -> Option<Self> {
         self.rescale(scale, divide_rounding)
     }
@@ -198,6 +210,7 @@ impl Decimal {
         self.rescale(scale, I256::checked_div)
     }
 
+    #[inline]
     fn combine(self, other: Self, operation: fn(I256, I256) -> Option<I256>) -> Option<Self> {
         let scale = self.scale.max(other.scale);
         Some(Self { units: operation(self.round(scale)?.units, other.round(scale)?.units)?, scale })
@@ -220,7 +233,7 @@ impl Decimal {
 
     /// The exact product.
     pub fn checked_mul(self, other: Self) -> Option<Self> {
-        let units = { self.units }.checked_mul(other.units)?;
+        let units = product(self.units, other.units)?;
         Some(Self { units, scale: self.scale.checked_add(other.scale)? })
     }
 
@@ -250,11 +263,13 @@ impl Decimal {
             out.push(b'-');
         }
         let (size, scale) = ({ self.units }.unsigned_abs(), usize::from(self.scale));
-        let zeros = (scale + 1).saturating_sub(self.digits().max(1) as usize);
-        out.resize(out.len() + zeros, b'0');
-        match u128::try_from(size) {
+        let start = out.len();
+        match u64::try_from(size) {
             Ok(small) => out.extend_from_slice(itoa::Buffer::new().format(small).as_bytes()),
             Err(_) => drop(write!(out, "{size}")),
+        }
+        while out.len() - start <= scale {
+            out.insert(start, b'0');
         }
         if scale > 0 {
             out.insert(out.len() - scale, b'.');

@@ -44,12 +44,20 @@ pub(super) fn full_year(year: u32) -> u32 {
     year + if year < 70 { 2000 } else { 1900 }
 }
 
+#[inline(always)]
 fn write_padded(out: &mut Vec<u8>, before: &[u8], number: u32, width: usize) {
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(number).as_bytes();
     out.extend_from_slice(before);
-    out.resize(out.len() + width.saturating_sub(digits.len()), b'0');
-    out.extend_from_slice(digits);
+    let digit = |place: u32| b'0' + (number / place % 10) as u8;
+    match (width, number) {
+        (2, ..100) => out.extend_from_slice(&[10, 1].map(digit)),
+        (4, ..10_000) => out.extend_from_slice(&[1000, 100, 10, 1].map(digit)),
+        _ => {
+            let mut buffer = itoa::Buffer::new();
+            let digits = buffer.format(number).as_bytes();
+            out.resize(out.len() + width.saturating_sub(digits.len()), b'0');
+            out.extend_from_slice(digits);
+        }
+    }
 }
 
 impl DateTime {

@@ -75,7 +75,9 @@ impl<'a> Value<'a> {
             Self::UInt(number) => {
                 out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes())
             }
-            Self::Float(number) => write_float(format_args!("{number:.5e}"), out),
+            Self::Float(number) if write_plain(number, FLOAT_DIGITS, out) => {}
+            Self::Double(number) if write_plain(number, usize::MAX, out) => {}
+            Self::Float(number) => write_float(format_args!("{number:.*e}", FLOAT_DIGITS - 1), out),
             Self::Double(number) => write_float(format_args!("{number:e}"), out),
             Self::Decimal(number) => number.write_text(out),
             Self::Text(bytes) | Self::Bytes(bytes) | Self::Enum(_, bytes) => {
@@ -164,6 +166,23 @@ impl<'a> Value<'a> {
             _ => Time::parse(self.to_decimal()?.to_string().as_bytes()),
         }
     }
+}
+
+/// The most digits that MySQL shows of a FLOAT.
+const FLOAT_DIGITS: usize = 6;
+
+/// Writes a number of ordinary size, unless its shortest form has more than `most` digits.
+fn write_plain<F: zmij::Float + Into<f64>>(number: F, most: usize, out: &mut Vec<u8>) -> bool {
+    let mut buffer = zmij::Buffer::new();
+    let text = buffer.format(number).as_bytes();
+    let text = text.strip_suffix(b".0").unwrap_or(text);
+    let digits = || text.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let is_plain =
+        (1e-4..1e12).contains(&number.into().abs()) && (text.len() <= most || digits() <= most);
+    if is_plain {
+        out.extend_from_slice(text);
+    }
+    is_plain
 }
 
 /// Lays out a number given in Rust's exponent form as MySQL does: plainly, unless that takes over
