@@ -101,12 +101,46 @@ impl Values {
 
     #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) {
+        let cell = self.keep(value);
+        self.cells.push(cell);
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, index: usize, value: Value<'_>) {
+        self.cells[index] = self.keep(value);
+    }
+
+    /// Makes places to be set later.
+    pub fn push_nulls(&mut self, count: usize) {
+        self.cells.resize(self.len() + count, Cell::Null);
+    }
+
+    /// Sets the value at `first`, and each `step` after it, to the next of some texts that are `joined` end to end.
+    pub fn set_texts(
+        &mut self,
+        first: usize,
+        step: usize,
+        joined: &[u8],
+        lengths: impl Iterator<Item = usize>,
+    ) {
+        let mut start = self.bytes.len();
+        self.bytes.extend_from_slice(joined);
+        for (nth, len) in lengths.enumerate() {
+            self.cells[first + nth * step] =
+                Cell::String { form: Form::Text, utf8: true, len: len as u32, start };
+            start += len;
+        }
+    }
+
+    /// Makes the cell of `value`, and puts what that cannot hold in the side buffers.
+    #[inline(always)]
+    fn keep(&mut self, value: Value<'_>) -> Cell {
         let start = self.bytes.len();
         let mut keep = |text: &[u8]| {
             self.bytes.extend_from_slice(text);
             text.len() as u32
         };
-        let cell = match value {
+        match value {
             Value::Null => Cell::Null,
             Value::Int(n) => Cell::Int(n),
             Value::UInt(n) => Cell::UInt(n),
@@ -127,8 +161,7 @@ impl Values {
             Value::Date(date) => Cell::Date(date),
             Value::DateTime(at, digits) => Cell::DateTime(at, digits),
             Value::Time(time, digits) => Cell::Time(time, digits),
-        };
-        self.cells.push(cell);
+        }
     }
 
     /// Adds `len` values of `other`, from number `start`.
@@ -176,6 +209,18 @@ impl Values {
             Cell::Date(date) => Value::Date(date),
             Cell::DateTime(at, digits) => Value::DateTime(at, digits),
             Cell::Time(time, digits) => Value::Time(time, digits),
+        }
+    }
+
+    /// Gives `then` a value. If it is inlined, it is compiled for integers and for text apart.
+    #[inline(always)]
+    pub fn with<T>(&self, index: usize, then: impl FnOnce(Value<'_>) -> T) -> T {
+        match self.cells[index] {
+            Cell::Int(n) => then(Value::Int(n)),
+            Cell::String { utf8: true, len, start, .. } => {
+                then(Value::Text(&self.bytes[start..][..len as usize]))
+            }
+            _ => then(self.get(index)),
         }
     }
 

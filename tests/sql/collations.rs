@@ -25,7 +25,7 @@ fn ranks_identities_and_comparisons_agree_with_sort_keys() {
                 let (mut key, mut identity) = (Vec::new(), Vec::new());
                 collation.sort_key(text, &mut key);
                 collation.write_identity(text, &mut identity);
-                (text, key, identity, collation.rank(text))
+                (text, key, identity, collation.ranking()(text))
             })
             .collect();
         for (a, a_key, a_identity, a_rank) in &facts {

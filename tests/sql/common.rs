@@ -1,4 +1,4 @@
-//! An engine in this process, on two synthetic nodes, and sessions on it.
+//! An engine in this process, on two synthetic nodes that keep their own tasks, and sessions on it.
 
 use std::sync::Arc;
 
@@ -18,7 +18,8 @@ impl Database {
     }
 
     pub fn with_limits(limits: Limits) -> Self {
-        let file: TopologyFile = "[tables]\nspread = [\"app.t\"]".parse().unwrap();
+        let file: TopologyFile =
+            "[steal]\nmode = 'never'\n[tables]\nspread = ['app.t']".parse().unwrap();
         let pool =
             Pool::builder().topology(Topology::synthetic(2, 1, 1)).file(file).build().unwrap();
         let engine = Engine::new(

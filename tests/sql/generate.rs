@@ -232,7 +232,8 @@ impl Generator {
                 format!("{name} {not}LIKE {}", self.bind(pattern))
             }
             7 => format!("{} {comparison} {}", self.number(), self.number()),
-            8 => format!(
+            // In a list of rows, MariaDB does not convert a string to latin1.
+            8 if !self.columns[at].ty.contains("latin1") => format!(
                 "({name}, id) {not}IN ({})",
                 self.several(3, ", ", |this| format!("({}, {})", this.item(at), this.item(0)))
             ),
@@ -350,7 +351,13 @@ impl Generator {
                 )
             }
             3 | 4 => {
-                let sql = format!("SELECT id, {name} {} {}", self.from(), self.order_and_limit());
+                let computed =
+                    if self.rng.u8(..4) == 0 { self.number_of(&[Exact]) } else { "id".into() };
+                let sql = format!(
+                    "SELECT id, {name}, {computed} {} {}",
+                    self.from(),
+                    self.order_and_limit()
+                );
                 let offset = if sql.ends_with(' ') {
                     ""
                 } else {

@@ -52,7 +52,7 @@ fn pooled_results_are_whole_and_in_order() {
         assert!(client.session.report().pooled, "{sql}");
     }
     let counts = database.engine.scan_counts();
-    assert!(counts.local_rows > counts.remote_rows, "{counts:?}");
+    assert!(counts.local_rows > ROWS && counts.remote_rows == 0, "{counts:?}");
     assert_eq!(client.run("UPDATE t SET id = id + 1000000 WHERE n < 5; DELETE FROM t WHERE id < 1000000; SELECT MAX(n), MIN(id) FROM t"), "4|1000000");
 }
 

@@ -179,22 +179,35 @@ impl Accumulator {
         };
         let Some(numbers) = columns.numbers(argument, mask, &mut scratch) else { return Ok(None) };
         let mut growth = 0;
-        for row in selected(numbers.present) {
-            let (this, cell) = (&mut all[place(row)], numbers.cell(row));
-            this.count += 1;
-            match (aggregate.function, numbers.encoding) {
-                (Function::Min | Function::Max, encoding) => {
-                    let rank = encoding.rank(cell);
-                    let rank = Some(if aggregate.function == Function::Max { rank } else { !rank });
+        let rows = selected(numbers.present).map(|row| (row, numbers.cell(row)));
+        match (aggregate.function, numbers.encoding) {
+            (Function::Min | Function::Max, encoding) => {
+                let flip = if aggregate.function == Function::Max { 0 } else { -1 };
+                for (row, cell) in rows {
+                    let (this, rank) = (&mut all[place(row)], Some(encoding.rank(cell) ^ flip));
+                    this.count += 1;
                     if !matches!(this.state, State::Extreme(_, best) if best >= rank) {
                         growth += columns.with(argument, row, |value| {
                             this.add_candidate(aggregate, value, rank)
                         })?;
                     }
                 }
-                (_, Encoding::Double) => this.add_double(f64::from_bits(cell as u64)),
-                (_, Encoding::Units { scale }) => this.add_units(cell.into(), scale)?,
-                _ => this.add_units((cell as u64).into(), 0)?,
+            }
+            (_, Encoding::Units { scale }) => {
+                for (row, cell) in rows {
+                    let this = &mut all[place(row)];
+                    this.count += 1;
+                    this.add_units(cell.into(), scale)?;
+                }
+            }
+            (_, encoding) => {
+                for (row, cell) in rows {
+                    let value = match encoding {
+                        Encoding::Double => Value::Double(f64::from_bits(cell as u64)),
+                        _ => Value::UInt(cell as u64),
+                    };
+                    all[place(row)].add(aggregate, value)?;
+                }
             }
         }
         Ok(Some(growth))

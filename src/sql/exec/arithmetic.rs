@@ -65,7 +65,12 @@ fn whole(operator: Operator, a: &Value<'_>, b: &Value<'_>) -> Option<i128> {
 }
 
 fn exact(operator: Operator, a: &Value<'_>, b: &Value<'_>) -> Option<Decimal> {
-    let (a, b) = (a.to_decimal()?, b.to_decimal()?);
+    let decimal = |value: &Value<'_>| match *value {
+        Value::Decimal(exact) => Some(exact),
+        Value::Int(whole) => Some(whole.into()),
+        _ => value.to_decimal(),
+    };
+    let (a, b) = (decimal(a)?, decimal(b)?);
     match operator {
         Operator::Add => a.checked_add(b),
         Operator::Subtract => a.checked_sub(b),

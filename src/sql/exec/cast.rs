@@ -24,6 +24,9 @@ pub fn apply<'a>(
     };
     Ok(match cast {
         _ if value.is_null() => Value::Null,
+        Cast::To(ColumnType::Decimal { scale, .. }) if matches!(value, Value::Decimal(exact) if exact.scale() == *scale) => {
+            value
+        }
         Cast::To(ty) => conform(ty, value, arena)
             .ok_or_else(|| SqlError::out_of_range(&ty.to_string().to_uppercase()))?,
         Cast::Number if let Some(exact) = value.bytes().and_then(exact_number) => exact,

@@ -150,13 +150,16 @@ impl<'a> Columns<'a> {
             return Some(());
         }
         let Expr::Column(column) = *expr else { return None };
+        if let (Mode::Text(collation), Some(Lane::Bytes(texts))) =
+            (mode, self.batch.plain_lane(column))
+        {
+            let rank = collation.ranking();
+            selected(mask).for_each(|row| out[row] = rank(texts.get(row)));
+            return Some(());
+        }
         let reader = Reader::of(self, column);
         for row in selected(mask) {
-            out[row] = reader.with(
-                row,
-                #[inline(always)]
-                |value| rank(mode, &value),
-            );
+            out[row] = reader.with(row, |value| rank(mode, &value));
         }
         Some(())
     }

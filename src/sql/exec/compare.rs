@@ -77,7 +77,7 @@ pub fn word(value: &Value<'_>) -> Option<i64> {
 #[inline(always)]
 pub fn rank(mode: Mode, value: &Value<'_>) -> i64 {
     match (mode, value.bytes(), value) {
-        (Mode::Text(collation), Some(text), _) => collation.rank(text) as i64 ^ i64::MIN,
+        (Mode::Text(collation), Some(text), _) => collation.ranking()(text),
         (.., Value::Decimal(wide)) if !wide.is_negative() => word(value).unwrap_or(i64::MAX),
         _ => word(value).unwrap_or(NULL_RANK),
     }

@@ -7,6 +7,7 @@ use super::columns::Columns;
 use super::eval::Row;
 use super::readers::readers;
 use super::scan::{Consumer, Context, directed};
+use super::sort::Sorter;
 use crate::sql::error::Result;
 use crate::sql::plan::expr::Expr;
 use crate::sql::sink::{ResultColumn, RowSink};
@@ -85,9 +86,23 @@ impl<'a, S: RowSink> Emit<'a, S> {
         Self { sink, window, bytes: 0 }
     }
 
-    /// Sends a row whose outputs are computed already.
-    pub fn buffered(&mut self, cx: &Context<'_>, row: Row<'_>) -> Result<()> {
-        self.send(cx, |emit, to| emit.value(to, row.get(to.index)))
+    /// Sends sorted rows from number `next` on. Returns false if the sink filled up first.
+    pub fn sorted(&mut self, cx: &Context<'_>, rows: &Sorter, next: &mut usize) -> Result<bool> {
+        while *next < rows.len() && self.window.left > 0 {
+            if self.sink.is_full() {
+                return Ok(false);
+            }
+            self.send(cx, |emit, to| {
+                rows.with(
+                    *next,
+                    to.index,
+                    #[inline(always)]
+                    |value| emit.value(to, value),
+                )
+            })?;
+            *next += 1;
+        }
+        Ok(true)
     }
 
     #[inline(always)]

@@ -83,8 +83,13 @@ fn packed(mask: &[u8]) -> u64 {
 /// Keeps the selected rows for which `test` holds.
 #[inline(always)]
 pub fn retain(mask: &mut [u8], mut test: impl FnMut(usize) -> bool) {
-    for (row, selected) in mask.iter_mut().enumerate() {
-        *selected = u8::from(*selected != 0 && test(row));
+    for (number, chunk) in mask.chunks_mut(64).enumerate() {
+        let mut bits = packed(chunk);
+        while bits != 0 {
+            let at = bits.trailing_zeros() as usize;
+            chunk[at] = test(64 * number + at).into();
+            bits &= bits - 1;
+        }
     }
 }
 

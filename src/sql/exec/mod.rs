@@ -16,6 +16,7 @@ mod kernels;
 mod keys;
 pub(super) mod like;
 mod list;
+mod order;
 mod pieces;
 pub(super) mod pooled;
 mod ranges;

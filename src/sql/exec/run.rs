@@ -270,14 +270,8 @@ impl Execution {
             self.gather.conclude(&cx)?;
         }
         let next = self.sending.get_or_insert(0);
-        while *next < self.gather.sorter.len() && self.window.left > 0 {
-            if sink.is_full() {
-                return Ok(Step::Flush);
-            }
-            Emit::new(sink, &mut self.window).buffered(&cx, self.gather.sorter.row(*next))?;
-            *next += 1;
-        }
-        Ok(Step::Done)
+        let is_done = Emit::new(sink, &mut self.window).sorted(&cx, &self.gather.sorter, next)?;
+        Ok(if is_done { Step::Done } else { Step::Flush })
     }
 
     /// Reads the next few rows on the caller.

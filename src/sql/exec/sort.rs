@@ -1,32 +1,26 @@
-//! Buffers result rows, and sorts them.
+//! Buffers the result rows that have to be sorted.
 //!
-//! Rows are sorted by a rank, which is a number made from their first key. Only those that tie are looked at again.
 //! Under `LIMIT` or `DISTINCT` the buffer is sorted and cut each time that it doubles, so its size follows the
 //! result and not the table.
-
-use std::cmp::Ordering;
 
 use bumpalo::Bump;
 
 use super::columns::Columns;
-use super::compare::{order, rank};
 use super::eval::Row;
 use super::kernels::{self, BATCH_ROWS, Encoding, selected};
 use super::keys::{Keys, Parts};
-use super::readers::readers;
+use super::order::{Entry, compare_entries, compare_rows, sort};
+use super::readers::{Reader, readers};
 use super::scan::Context;
 use crate::sql::error::Result;
 use crate::sql::memory::Reservation;
-use crate::sql::plan::expr::Mode;
+use crate::sql::plan::expr::Expr;
 use crate::sql::plan::query::{Query, SortKey};
 use crate::sql::values::Values;
-use crate::store::{Collation, Lane, Value};
+use crate::store::{Lane, Value};
 
 /// Fewer rows than this are not worth cutting.
 const FIRST_CUT: usize = 256;
-/// Rows that tie are ranked again if they are more than this many, up to this many times.
-const FEW_TIES: usize = 3;
-const MAX_RANKINGS: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Sorter {
@@ -42,25 +36,12 @@ pub struct Sorter {
     pub(super) reservation: Reservation,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Entry {
-    rank: i64,
-    /// Where its row starts. Of two rows that tie, the earlier one starts first.
-    start: usize,
-}
-
-impl SortKey {
-    #[inline(always)]
-    fn rank(&self, value: &Value<'_>) -> i64 {
-        rank(self.mode, value) ^ -i64::from(self.descending)
-    }
-}
-
 fn key_parts(query: &Query) -> impl Parts<'_> {
     query.order.iter().map(|key| (&query.outputs[key.output], key.mode))
 }
 
 impl Sorter {
+    #[inline]
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -78,9 +59,10 @@ impl Sorter {
         (self.survivors, self.last_wanted, self.seen) = (0, None, None);
     }
 
-    #[inline]
-    pub fn row(&self, position: usize) -> Row<'_> {
-        Row::Buffered(&self.rows, self.entries[position].start)
+    /// Gives `then` output number `index` of the row at `position`.
+    #[inline(always)]
+    pub fn with<T>(&self, position: usize, index: usize, then: impl FnOnce(Value<'_>) -> T) -> T {
+        self.rows.with(self.entries[position].start + index, then)
     }
 
     /// Whether a later row of this `rank`, with these outputs, cannot be in the result.
@@ -136,10 +118,8 @@ impl Sorter {
         kept.copy_from_slice(mask);
         if let Some(seen) = &mut self.seen {
             let (mut known, mut numbers) = (seen.len(), [0; BATCH_ROWS]);
-            // With bare columns nothing below gives up, which would lose the rows that are marked as seen here.
-            if readers(columns, outputs).is_none()
-                || !seen.add_leaf(key_parts(cx.query), columns, mask, &mut numbers)
-            {
+            // What has keys has ranks, so the rows that are marked as seen here are not offered again.
+            if !seen.add_leaf(key_parts(cx.query), columns, mask, &mut numbers) {
                 return Ok(false);
             }
             kernels::retain(kept, |row| {
@@ -154,33 +134,71 @@ impl Sorter {
         if key.descending {
             ranks.iter_mut().for_each(|rank| *rank = !*rank);
         }
-        if !self.keep_candidates(cx, ranks, kept) {
-            return cx.reserve(self.memory(), &mut self.reservation).map(|()| true);
+        self.keep_candidates(cx, ranks, kept);
+        if let Some(last) = self.last_wanted
+            && kernels::count(kept) > 0
+            && let Some(readers) = readers(columns, outputs)
+        {
+            let output = |row, index: usize| readers[index].with(row, |value| value);
+            kernels::retain(kept, |row| {
+                ranks[row] < last.rank
+                    || !self.is_past(order, last.rank, |index| output(row, index))
+            });
         }
-        let Some(readers) = readers(columns, outputs) else {
-            return selected(kept)
-                .try_for_each(|row| self.add_row(cx, columns.row(row)))
-                .map(|()| true);
-        };
-        for row in selected(kept) {
-            if !self.is_past(order, ranks[row], |index| readers[index].with(row, |value| value)) {
-                self.entries.push(Entry { rank: ranks[row], start: self.rows.len() });
-                for reader in &readers[..outputs.len()] {
-                    reader.with(
-                        row,
-                        #[inline(always)]
-                        |value| self.rows.push(value),
-                    );
-                }
-            }
+        if kernels::count(kept) > 0 {
+            self.copy(cx, columns, ranks, kept)?;
+            self.cut_if_due(cx);
         }
-        cx.reserve(self.memory(), &mut self.reservation)?;
-        self.cut_if_due(cx);
-        Ok(true)
+        cx.reserve(self.memory(), &mut self.reservation).map(|()| true)
     }
 
-    /// Keeps the rows whose ranks could be in the result, and says whether there are any.
-    fn keep_candidates(&self, cx: &Context<'_>, ranks: &[i64], mask: &mut [u8]) -> bool {
+    /// Adds the outputs of the selected rows, a column at a time.
+    fn copy(
+        &mut self,
+        cx: &Context<'_>,
+        columns: &Columns<'_>,
+        ranks: &[i64],
+        mask: &[u8],
+    ) -> Result<()> {
+        let (first, width) = (self.rows.len(), cx.query.outputs.len());
+        let count = kernels::count(mask) as usize;
+        let places = |index: usize| {
+            selected(mask).zip((0..count).map(move |nth| first + nth * width + index))
+        };
+        self.entries.reserve(count);
+        places(0).for_each(|(row, start)| self.entries.push(Entry { rank: ranks[row], start }));
+        self.rows.push_nulls(count * width);
+        for (index, output) in cx.query.outputs.iter().enumerate() {
+            match *output {
+                Expr::Column(column)
+                    if count == mask.len()
+                        && let Some(Lane::Bytes(texts)) = columns.batch.plain_lane(column) =>
+                {
+                    let lengths = (0..count).map(|row| texts.get(row).len());
+                    self.rows.set_texts(first + index, width, texts.joined(), lengths);
+                }
+                Expr::Column(column) => {
+                    let reader = Reader::of(columns, column);
+                    for (row, place) in places(index) {
+                        reader.with(
+                            row,
+                            #[inline(always)]
+                            |value| self.rows.set(place, value),
+                        );
+                    }
+                }
+                _ => places(index).try_for_each(|(row, place)| {
+                    columns.with(output, row, |value| self.rows.set(place, value))?;
+                    cx.reserve(self.memory(), &mut self.reservation)
+                })?,
+            }
+            cx.reserve(self.memory(), &mut self.reservation)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the rows whose ranks could be in the result.
+    fn keep_candidates(&self, cx: &Context<'_>, ranks: &[i64], mask: &mut [u8]) {
         let keep_up_to = |most: i64, mask: &mut [u8]| {
             let signed = Encoding::Units { scale: 0 };
             kernels::keep_between(Lane::I64(ranks), signed, i64::MIN, most, false, mask);
@@ -195,7 +213,6 @@ impl Sorter {
             chosen.iter_mut().zip(selected(mask)).for_each(|(chosen, row)| *chosen = ranks[row]);
             keep_up_to(*chosen.select_nth_unstable(cx.route.wanted as usize - 1).1, mask);
         }
-        count > 0
     }
 
     /// Adds the buffer of later rows.
@@ -243,78 +260,11 @@ impl Sorter {
     /// Sorts the rows, and drops duplicates and those past the limit. Rows that tie stay in their order.
     pub fn sort(&mut self, cx: &Context<'_>) {
         let (rows, keys) = (&self.rows, &cx.query.order);
-        sort_ranked(rows, keys, &mut self.entries, MAX_RANKINGS);
+        sort(rows, keys, &mut self.entries);
         if cx.query.distinct {
             self.entries
                 .dedup_by(|a, b| a.rank == b.rank && compare_entries(rows, keys, a, b).is_eq());
         }
         self.entries.truncate(cx.route.wanted.try_into().unwrap_or(usize::MAX));
     }
-}
-
-/// Sorts entries whose ranks agree with `keys`.
-fn sort_ranked(rows: &Values, keys: &[SortKey], entries: &mut [Entry], rankings: usize) {
-    entries.sort_unstable_by_key(|entry| entry.rank);
-    for ties in entries.chunk_by_mut(|a, b| a.rank == b.rank).filter(|ties| ties.len() > 1) {
-        let rank = ties[0].rank;
-        break_ties(rows, keys, ties, rankings);
-        ties.iter_mut().for_each(|entry| entry.rank = rank);
-    }
-}
-
-/// Sorts `ties` by new ranks, made from the first key, and the first characters, in which they differ.
-fn break_ties(rows: &Values, mut keys: &[SortKey], ties: &mut [Entry], rankings: usize) {
-    while let Some((key, rest)) = keys.split_first()
-        && ties.len() > FEW_TIES
-        && rankings > 0
-    {
-        let value = |entry: &Entry| rows.get(entry.start + key.output);
-        let first = value(&ties[0]);
-        if ties.iter().all(|entry| order(key.mode, &first, &value(entry)).is_eq()) {
-            keys = rest;
-            continue;
-        }
-        let text = first.bytes().filter(|_| matches!(key.mode, Mode::Text(_)));
-        let shared = text.map_or(0, |text| {
-            ties.iter().fold(text.len(), |shared, entry| {
-                Collation::shared_start(&text[..shared], value(entry).bytes().unwrap_or_default())
-            })
-        });
-        for entry in ties.iter_mut() {
-            entry.rank = key.rank(&match (value(entry), shared) {
-                (whole, 0) => whole,
-                (text, _) => Value::Text(&text.bytes().unwrap_or_default()[shared..]),
-            });
-        }
-        if ties.iter().any(|entry| entry.rank != ties[0].rank) {
-            return sort_ranked(rows, keys, ties, rankings - 1);
-        }
-        break;
-    }
-    if keys.is_empty() {
-        ties.sort_unstable_by_key(|entry| entry.start);
-    } else {
-        ties.sort_unstable_by(|a, b| compare_entries(rows, keys, a, b).then(a.start.cmp(&b.start)));
-    }
-}
-
-#[inline(never)]
-fn compare_entries(rows: &Values, keys: &[SortKey], a: &Entry, b: &Entry) -> Ordering {
-    compare_rows(keys, |index| rows.get(a.start + index), |index| rows.get(b.start + index))
-}
-
-/// Orders two rows, given the outputs of each by number.
-#[inline(always)]
-fn compare_rows<'a, 'b>(
-    keys: &[SortKey],
-    a: impl Fn(usize) -> Value<'a>,
-    b: impl Fn(usize) -> Value<'b>,
-) -> Ordering {
-    for key in keys {
-        let ordering = order(key.mode, &a(key.output), &b(key.output));
-        if ordering.is_ne() {
-            return if key.descending { ordering.reverse() } else { ordering };
-        }
-    }
-    Ordering::Equal
 }

@@ -141,7 +141,7 @@ impl Collation {
                     same += 1;
                 }
             }
-            _ if !self.pads() => return a[same..].cmp(&b[same..]),
+            _ if !self.pads() => return a[same..].iter().cmp(&b[same..]),
             _ => {}
         }
         if a.len() == same && b.len() == same {
@@ -176,9 +176,9 @@ impl Collation {
         same
     }
 
-    /// A number made from the start of `text`. A lesser text never has a greater one.
+    /// The function that makes a number from the start of a text. A lesser text never has a greater one.
     #[inline(always)]
-    pub fn rank(self, text: &[u8]) -> u64 {
+    pub fn ranking(self) -> impl Fn(&[u8]) -> i64 {
         #[inline(always)]
         fn head(text: &[u8], pad: u8, code: impl Fn(u8) -> u8) -> u64 {
             let push = |head: u64, &byte: &u8| head << 8 | u64::from(code(byte));
@@ -188,13 +188,19 @@ impl Collation {
                     .fold(text.iter().fold(0, push), |head, _| head << 8 | u64::from(pad)),
             }
         }
-        let Scheme::Table(table) = self.scheme() else {
-            return head(text, if self.pads() { b' ' } else { 0 }, |byte| byte);
-        };
-        let pad = if self.pads() { table.codes[usize::from(b' ')] } else { 0 };
-        match head(text, pad, |byte| table.codes[usize::from(byte)]) {
-            rank if rank & u64::from_ne_bytes([1; 8]) == 0 => rank,
-            _ => coded_head(table, text, pad),
+        let table: Option<&WeightTable> = self.table().map(|table| &**table);
+        let space = table.map_or(b' ', |table| table.codes[usize::from(b' ')]);
+        let pad = if self.pads() { space } else { 0 };
+        #[inline(always)]
+        move |text| {
+            let head = match table {
+                None => head(text, pad, |byte| byte),
+                Some(table) => match head(text, pad, |byte| table.codes[usize::from(byte)]) {
+                    plain if plain & u64::from_ne_bytes([1; 8]) == 0 => plain,
+                    _ => coded_head(table, text, pad),
+                },
+            };
+            head as i64 ^ i64::MIN
         }
     }
 

@@ -29,11 +29,18 @@ fn power_of_ten(exponent: u32) -> Option<I256> {
     }
 }
 
+#[inline]
+fn narrow(wide: I256) -> Option<i128> {
+    let (high, low) = wide.into_words();
+    (high == low >> 127).then_some(low)
+}
+
 /// Most factors are small, and checking a wide product for overflow is slow.
 #[inline]
 fn product(a: I256, b: I256) -> Option<I256> {
-    match (i64::try_from(a), i64::try_from(b)) {
-        (Ok(a), Ok(b)) => Some((i128::from(a) * i128::from(b)).into()),
+    let small = |wide| i64::try_from(narrow(wide)?).ok();
+    match (small(a), small(b)) {
+        (Some(a), Some(b)) => Some((i128::from(a) * i128::from(b)).into()),
         _ => a.checked_mul(b),
     }
 }
@@ -149,7 +156,7 @@ impl Decimal {
     /// The units, if they fit.
     #[inline]
     pub fn units(self) -> Option<i128> {
-        i128::try_from(self.units).ok()
+        narrow(self.units)
     }
 
     /// Digits in the units, without leading zeros.
@@ -262,11 +269,10 @@ impl Decimal {
         if self.is_negative() {
             out.push(b'-');
         }
-        let (size, scale) = ({ self.units }.unsigned_abs(), usize::from(self.scale));
-        let start = out.len();
-        match u64::try_from(size) {
-            Ok(small) => out.extend_from_slice(itoa::Buffer::new().format(small).as_bytes()),
-            Err(_) => drop(write!(out, "{size}")),
+        let (start, scale) = (out.len(), usize::from(self.scale));
+        match self.units().and_then(|units| u64::try_from(units.unsigned_abs()).ok()) {
+            Some(small) => out.extend_from_slice(itoa::Buffer::new().format(small).as_bytes()),
+            None => drop(write!(out, "{}", { self.units }.unsigned_abs())),
         }
         while out.len() - start <= scale {
             out.insert(start, b'0');

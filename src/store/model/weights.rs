@@ -18,9 +18,10 @@ pub(super) struct CharWeights {
 }
 
 impl PartialEq for CharWeights {
+    /// Comparing the slices would call `memcmp`, which is slow for empty ones on some CPUs.
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.last == other.last && self.leading == other.leading
+        self.last == other.last && self.leading.iter().eq(other.leading)
     }
 }
 
