@@ -126,7 +126,7 @@ impl Generator {
         format!("{}{}", column.name, if is_prefix { "(2)" } else { "" })
     }
 
-    /// The definition without its plain indexes, and with them.
+    /// The definition in which only `id` leads an index, and the whole one.
     pub fn create_table(&mut self) -> [String; 2] {
         let null = |column: &Column| if column.nullable { "NULL" } else { "NOT NULL" };
         let mut lines: Vec<String> = self
@@ -134,12 +134,17 @@ impl Generator {
             .iter()
             .map(|column| format!("{} {} {}", column.name, column.ty, null(column)))
             .collect();
-        lines.push(match self.rng.u8(..4) {
-            0 => "UNIQUE KEY (id)".into(),
-            1 => format!("PRIMARY KEY ({}, id), UNIQUE KEY (id)", self.key_part(1)),
-            _ => "PRIMARY KEY (id)".into(),
-        });
-        let unindexed = lines.join(", ");
+        let [plain_key, key] = match self.rng.u8(..4) {
+            0 => ["UNIQUE KEY (id)"; 2].map(String::from),
+            1 => {
+                let part = self.key_part(1);
+                [format!("id, {part}"), format!("{part}, id")]
+                    .map(|parts| format!("PRIMARY KEY ({parts}), UNIQUE KEY (id)"))
+            }
+            _ => ["PRIMARY KEY (id)"; 2].map(String::from),
+        };
+        let unindexed = format!("{}, {plain_key}", lines.join(", "));
+        lines.push(key);
         for _ in 0..self.rng.usize(..5) {
             let (first, second) = (self.column(), self.column());
             let more = if first != second && self.rng.bool() {
