@@ -12,10 +12,16 @@ const PUT: u8 = 1;
 pub(super) const PIECE_BYTES: usize = 65_000;
 
 /// Operations in order, cut between operations into pieces.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Log {
     pub pieces: Vec<Vec<u8>>,
     pub bytes: u64,
+}
+
+impl From<Vec<u8>> for Log {
+    fn from(piece: Vec<u8>) -> Self {
+        Self { bytes: piece.len() as u64, pieces: vec![piece] }
+    }
 }
 
 impl Log {

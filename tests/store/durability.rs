@@ -74,7 +74,7 @@ fn rewriting_rows_for_ever_does_not_grow_the_file_for_ever() {
     assert!(size < 20 << 20, "2 MB of rows and 38 MB of changes take {size} bytes");
 }
 
-/// Rows of up to 3 KB, and a few of over 8, end at many places in a log's tail and beyond it.
+/// Rows of up to 3 KB, and a few of over 8, make commits go to either data file in turn.
 #[test]
 fn small_commits_to_several_tables_survive_a_crash_after_each() {
     let (mut directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
@@ -123,6 +123,10 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
     write(&store, id, |writer| writer.insert(&[Value::Null, Value::Int(1), text("a needle")]))
         .unwrap();
     (0..3).for_each(|_| fill(&store, id, 1000).unwrap());
+    for body in ["a needle", "a later row"] {
+        write(&store, id, |writer| writer.insert(&[Value::Null, Value::Int(1), text(body)]))
+            .unwrap();
+    }
     let crashed = copy(directory.path());
     drop(store);
 
@@ -132,7 +136,7 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
             bytes[at] ^= 1;
         }
     };
-    let cases: [(&str, Option<Spoil>, &str); 9] = [
+    let cases: [(&str, Option<Spoil>, &str); 16] = [
         ("format", Some(|bytes| *bytes = b"2\n".into()), "has format 2"),
         ("format", Some(Vec::clear), "damaged"),
         ("format", None, "damaged"),
@@ -142,6 +146,13 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
         ("tables.redb", Some(|bytes| bytes[..512].fill(0)), "damaged"),
         ("tables.redb", Some(|bytes| bytes[4096..].fill(0xA5)), "damaged"),
         ("tables.redb", Some(flip_a_bit), "damaged"),
+        ("recent.redb", None, "damaged"),
+        ("recent.redb", Some(Vec::clear), "damaged"),
+        ("recent.redb", Some(|bytes| bytes.truncate(5000)), "damaged"),
+        ("recent.redb", Some(|bytes| bytes.resize(2 << 20, 0)), "damaged"),
+        ("recent.redb", Some(|bytes| bytes[..512].fill(0)), "damaged"),
+        ("recent.redb", Some(|bytes| bytes[4096..].fill(0xA5)), "damaged"),
+        ("recent.redb", Some(flip_a_bit), "damaged"),
     ];
     for source in [directory.path(), crashed.path()] {
         for (number, (name, spoil, expected)) in cases.into_iter().enumerate() {
@@ -159,6 +170,44 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
             assert!(files(spoiled.path()) == before, "case {number} changed the files");
         }
     }
+}
+
+#[test]
+fn tables_that_are_older_than_the_recent_commits_are_refused() {
+    let directory = tempdir().unwrap();
+    let store = open(directory.path()).unwrap();
+    let id = create(&store, items("t"));
+    let old = copy(directory.path());
+    [1000, 1].into_iter().for_each(|rows| fill(&store, id, rows).unwrap());
+    fs::copy(directory.path().join("recent.redb"), old.path().join("recent.redb")).unwrap();
+    assert!(open(old.path()).err().unwrap().to_string().contains("damaged"));
+}
+
+/// A power cut may leave any of a write's sectors as they were.
+#[test]
+fn a_torn_small_commit_is_there_whole_or_not_at_all() {
+    let (directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(2));
+    let store = open(directory.path()).unwrap();
+    let id = create(&store, items("t"));
+    let mut lost = 0;
+    for rows in (0..30).step_by(2) {
+        let crashed = copy(directory.path());
+        fill(&store, id, 2).unwrap();
+        let [mut torn, new] =
+            [&crashed, &directory].map(|from| fs::read(from.path().join("recent.redb")).unwrap());
+        torn.resize(torn.len().max(new.len()), 0);
+        for (old, new) in torn.chunks_mut(512).zip(new.chunks(512)) {
+            if random.u8(..4) > 0 {
+                old.copy_from_slice(new);
+            }
+        }
+        fs::write(crashed.path().join("recent.redb"), torn).unwrap();
+        let kept = dump(&open(crashed.path()).unwrap().read(), "t");
+        assert!([rows, rows + 2].contains(&kept.len()));
+        assert_eq!(kept, dump(&store.read(), "t")[..kept.len()]);
+        lost += usize::from(kept.len() == rows);
+    }
+    assert!(lost > 0);
 }
 
 /// Every type, with the text of a value that it holds.
@@ -209,7 +258,7 @@ fn write_the_fixture() {
     let id = create(&store, fixture_def());
     write(&store, id, |writer| writer.insert(&row).and(writer.insert(&[Value::Null; 16]))).unwrap();
     let id = create(&store, items("items"));
-    // Enough for a numbered piece. The later commit is in the log's tail.
+    // Enough for a numbered piece. The later commit stays among the recent ones.
     fill(&store, id, 50).unwrap();
     let row = [Value::Int(1), Value::Int(10), text("updated")];
     write(&store, id, |writer| {

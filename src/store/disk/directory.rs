@@ -1,4 +1,4 @@
-//! The data directory: its lock, its format version and its one data file.
+//! The data directory: its lock, its format version and its two data files.
 
 use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
@@ -7,10 +7,13 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::format::VERSION;
+use super::large_file::LargeFile;
+use super::small_file::SmallFile;
 use crate::store::error::{Error, ErrorKind, Result};
 
 const FORMAT_FILE: &str = "format";
-const DATA_FILE: &str = "tables.redb";
+pub const TABLES_FILE: &str = "tables.redb";
+pub const RECENT_FILE: &str = "recent.redb";
 
 /// A data directory that this process has locked, and whose format it reads.
 pub struct Directory {
@@ -44,7 +47,7 @@ impl Directory {
         match fs::read(path.join(FORMAT_FILE)) {
             Ok(text) => directory.check_version(&String::from_utf8_lossy(&text))?,
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                if path.join(DATA_FILE).exists() {
+                if path.join(TABLES_FILE).exists() {
                     return Err(
                         directory.damaged(format_args!("its `{FORMAT_FILE}` file is missing"))
                     );
@@ -53,9 +56,9 @@ impl Directory {
             }
             Err(cause) => return Err(failed(&cause)),
         }
-        // The data file gets its name last, so a first start that was cut short can be finished.
-        if !path.join(DATA_FILE).exists() && directory.unfinished().exists() {
-            directory.name_data_file().map_err(|cause| failed(&cause))?;
+        // The tables' file gets its name last, so a first start that was cut short can be finished.
+        if !path.join(TABLES_FILE).exists() && directory.unfinished().exists() {
+            directory.name_tables_file().map_err(|cause| failed(&cause))?;
         }
         Ok(directory)
     }
@@ -77,7 +80,7 @@ impl Directory {
     }
 
     fn unfinished(&self) -> PathBuf {
-        self.path.join(DATA_FILE).with_added_extension("new")
+        self.path.join(TABLES_FILE).with_added_extension("new")
     }
 
     fn create(&self) -> Result<(), redb::Error> {
@@ -90,8 +93,10 @@ impl Directory {
                 .mode(0o600)
                 .open(path)
         };
-        let file = redb::backends::FileBackend::new(create(&self.unfinished())?);
-        redb::Builder::new().create_with_backend(file)?.close()?;
+        let builder = redb::Builder::new();
+        builder.create_with_backend(LargeFile::new(create(&self.unfinished())?))?.close()?;
+        let recent = SmallFile::new(create(&self.path.join(RECENT_FILE))?)?;
+        builder.create_with_backend(recent)?.close()?;
         let draft = self.path.join(FORMAT_FILE).with_extension("new");
         let mut format = create(&draft)?;
         writeln!(format, "{VERSION}")?;
@@ -102,21 +107,22 @@ impl Directory {
         Ok(File::open(self.path.join(".."))?.sync_all()?)
     }
 
-    fn name_data_file(&self) -> io::Result<()> {
-        fs::rename(self.unfinished(), self.path.join(DATA_FILE))?;
+    fn name_tables_file(&self) -> io::Result<()> {
+        fs::rename(self.unfinished(), self.path.join(TABLES_FILE))?;
         self.handle.sync_all()
     }
 
-    pub fn data_file(&self) -> Result<File> {
-        let path = self.path.join(DATA_FILE);
+    /// Opens one of the data files.
+    pub fn file(&self, name: &str) -> Result<File> {
+        let path = self.path.join(name);
         match OpenOptions::new().read(true).write(true).open(&path) {
             // redb would take an empty file for a new store.
             Ok(file) if file.metadata().is_ok_and(|about| about.len() == 0) => {
-                Err(self.damaged(format_args!("`{DATA_FILE}` is empty")))
+                Err(self.damaged(format_args!("`{name}` is empty")))
             }
             Ok(file) => Ok(file),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                Err(self.damaged(format_args!("`{DATA_FILE}` is missing")))
+                Err(self.damaged(format_args!("`{name}` is missing")))
             }
             Err(cause) => Err(Error::new(
                 ErrorKind::Storage,

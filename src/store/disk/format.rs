@@ -11,14 +11,20 @@ use crate::store::table::{Table, TableId};
 
 pub const VERSION: u32 = 1;
 
+/// The number of commits that `tables.redb` has had.
+pub const GENERATION: TableDefinition<(), u64> = TableDefinition::new("generation");
+
 /// One [`Catalog`], as JSON.
 pub const CATALOG: TableDefinition<(), &[u8]> = TableDefinition::new("catalog");
 
 /// A table's log: pieces by rising number, each led by a [`Header`].
 pub type LogTable<'a> = TableDefinition<'a, u64, &'static [u8]>;
 
-/// By table id, the piece that follows all those in the table's log, or nothing.
-pub const TAILS: TableDefinition<u64, &[u8]> = TableDefinition::new("tails");
+/// A piece for each of some table ids.
+pub type Pieces<'a> = Vec<(u64, &'a [u8])>;
+
+/// All that `recent.redb` holds: a generation, and the pieces that follow it.
+pub const RECENT: TableDefinition<(), (u64, Pieces<'static>)> = TableDefinition::new("recent");
 
 /// One of redb's tables, which exists only once something was written to it.
 pub fn existing<T>(opened: Result<T, TableError>) -> Result<Option<T>, TableError> {
@@ -34,8 +40,6 @@ pub fn log_name(id: TableId) -> String {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Catalog {
-    /// Counts the catalogues written, to tell whether a failed commit reached the disk.
-    pub generation: u64,
     pub next_table_id: u64,
     pub databases: Vec<(String, Collation)>,
     pub tables: Vec<CatalogTable>,
@@ -49,14 +53,13 @@ pub struct CatalogTable {
 }
 
 impl Catalog {
-    pub fn of(snapshot: &Snapshot, generation: u64) -> Self {
+    pub fn of(snapshot: &Snapshot) -> Self {
         let table = |table: &Arc<Table>| CatalogTable {
             id: table.id(),
             auto_increment: table.auto_increment(),
             def: TableDef::clone(table.def()),
         };
         Self {
-            generation,
             next_table_id: snapshot.next_table_id,
             databases: snapshot
                 .databases()
@@ -76,8 +79,10 @@ pub struct Header {
 impl Header {
     pub const BYTES: usize = 16;
 
-    pub fn to_bytes(&self) -> [u8; Self::BYTES] {
-        bytemuck::cast([self.rows, self.auto_increment].map(u64::to_le_bytes))
+    /// A piece of `operations`, in a commit that leads to `table`.
+    pub fn piece(table: &Table, operations: &[u8]) -> Vec<u8> {
+        let [rows, auto_increment] = [table.rows(), table.auto_increment()].map(u64::to_le_bytes);
+        [&rows, &auto_increment, operations].concat()
     }
 
     pub fn read(piece: &[u8]) -> Option<(Self, &[u8])> {

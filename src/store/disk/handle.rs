@@ -1,4 +1,4 @@
-//! The open data file: writing commits, and recovering from a failed write.
+//! The open data files: writing commits, and recovering from a failed write.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -6,13 +6,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
-use redb::{Database, ReadableDatabase, WriteTransaction};
+use redb::{Database, ReadTransaction, ReadableDatabase, WriteTransaction};
 
-use super::directory::Directory;
-use super::format::{CATALOG, Catalog};
+use super::directory::{Directory, RECENT_FILE, TABLES_FILE};
+use super::format::{CATALOG, Catalog, GENERATION};
 use super::held_file::HeldFile;
+use super::large_file::LargeFile;
 use super::load::{self, Loaded};
-use super::table_log::{StoredLog, TableLog};
+use super::recent::{self, Changes, Recent};
+use super::small_file::SmallFile;
+use super::table_log::TableLog;
 use crate::store::error::{Error, ErrorKind, Result};
 use crate::store::log::Log;
 use crate::store::memory::Memory;
@@ -25,10 +28,18 @@ const CACHE_BYTES: usize = 4 << 20;
 /// A locked data directory, open for writing.
 pub struct Disk {
     /// `None` after a failed write, which leaves redb unusable until it is opened again.
-    database: Option<Database>,
+    files: Option<Files>,
     generation: u64,
     logs: BTreeMap<TableId, TableLog>,
+    /// The durable changes that are not in the logs yet.
+    recent: Changes,
     directory: Directory,
+}
+
+struct Files {
+    tables: Database,
+    recent: Database,
+    held: [HeldFile; 2],
 }
 
 fn write_failed(cause: impl Into<redb::Error>) -> Error {
@@ -46,29 +57,38 @@ fn write_failed(cause: impl Into<redb::Error>) -> Error {
     }
 }
 
-/// Opens the data file and runs `inspect` on it. Nothing is written unless that succeeds.
-fn open_checked<T>(
-    directory: &Directory,
-    inspect: impl FnOnce(&redb::ReadTransaction) -> load::Result<T>,
-) -> Result<(Database, HeldFile, T)> {
-    let file = HeldFile::new(directory.data_file()?);
-    // redb can panic on a damaged file.
-    let opened = catch_unwind(AssertUnwindSafe(|| {
-        let mut builder = redb::Builder::new();
-        let database = builder
-            .set_cache_size(CACHE_BYTES)
-            .set_check_integrity_on_open(true)
-            .create_with_backend(file.clone())?;
-        let found = inspect(&database.begin_read()?)?;
-        load::Result::Ok((database, found))
-    }));
-    match opened.unwrap_or_else(|_| Err("its pages are inconsistent".into())) {
-        Ok((database, found)) => Ok((database, file, found)),
-        Err(cause) => Err(match cause.downcast::<Error>() {
-            Ok(own) if own.kind() == ErrorKind::OutOfMemory => *own,
-            Ok(own) => directory.damaged(own),
-            Err(cause) => directory.damaged(cause),
-        }),
+impl Files {
+    /// Opens the files and runs `inspect` on them. Nothing is written before [`Self::release`].
+    fn open<T>(
+        directory: &Directory,
+        inspect: impl FnOnce(&ReadTransaction, Recent) -> load::Result<T>,
+    ) -> Result<(Self, T)> {
+        let (tables, recent) = (directory.file(TABLES_FILE)?, directory.file(RECENT_FILE)?);
+        let open = |file: &HeldFile| {
+            let mut builder = redb::Builder::new();
+            builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
+            builder.create_with_backend(file.clone())
+        };
+        // redb can panic on a damaged file.
+        let opened = catch_unwind(AssertUnwindSafe(|| {
+            let held =
+                [HeldFile::new(LargeFile::new(tables)), HeldFile::new(SmallFile::new(recent)?)];
+            let files = Self { tables: open(&held[0])?, recent: open(&held[1])?, held };
+            let recent = Recent::read(&files.recent.begin_read()?)?;
+            let found = inspect(&files.tables.begin_read()?, recent)?;
+            load::Result::Ok((files, found))
+        }));
+        opened.unwrap_or_else(|_| Err("its pages are inconsistent".into())).map_err(|cause| {
+            match cause.downcast::<Error>() {
+                Ok(own) if own.kind() == ErrorKind::OutOfMemory => *own,
+                Ok(own) => directory.damaged(own),
+                Err(cause) => directory.damaged(cause),
+            }
+        })
+    }
+
+    fn release(self) -> io::Result<Self> {
+        self.held.iter().try_for_each(HeldFile::release).map(|()| self)
     }
 }
 
@@ -79,13 +99,12 @@ impl Disk {
         progress: &dyn Fn(u64, u64),
     ) -> Result<(Self, Snapshot)> {
         let directory = Directory::open(path)?;
-        let (database, file, Loaded { snapshot, generation, logs }) =
-            open_checked(&directory, |stored| load::load(stored, memory, progress))?;
-        let released = file.release().inspect_err(
-            |error| tracing::warn!(%error, "cannot write to the data file; reads will work"),
+        let (files, Loaded { snapshot, generation, logs, recent }) =
+            Files::open(&directory, |stored, recent| load::load(stored, recent, memory, progress))?;
+        let files = files.release().inspect_err(
+            |error| tracing::warn!(%error, "cannot write to the data files; reads will work"),
         );
-        let database = released.is_ok().then_some(database);
-        Ok((Self { database, generation, logs, directory }, snapshot))
+        Ok((Self { files: files.ok(), generation, logs, recent, directory }, snapshot))
     }
 
     /// Makes `new` durable, given the changes to rows that lead to it from `old`.
@@ -93,62 +112,67 @@ impl Disk {
         &mut self,
         old: &Snapshot,
         new: &Snapshot,
-        changes: Vec<(TableId, Log)>,
+        logs: Vec<(TableId, Log)>,
     ) -> Result<()> {
         let redefined = old.schema_version() != new.schema_version();
-        if changes.is_empty() && !redefined {
+        if logs.is_empty() && !redefined {
             return Ok(());
         }
-        let database = match self.database.take() {
-            Some(database) => database,
-            None => self.reopen(old)?,
-        };
-        let mut by_table = BTreeMap::<TableId, Log>::new();
-        changes.into_iter().for_each(|(id, log)| by_table.entry(id).or_default().append(log));
-
-        let mut changed = Vec::new();
-        // With a reader in its way, redb frees this commit's old pages as part of the next commit,
-        // and not in a pass of their own. The pages of a dropped table are wanted at once.
-        let reader = (!redefined).then(|| database.begin_read());
-        let transaction = database.begin_write().map_err(write_failed)?;
-        if redefined {
-            write_catalog(&transaction, old, new, self.generation + 1).map_err(write_failed)?;
-        }
-        for (id, log) in by_table {
-            if let Some(table) = new.table_by_id(id) {
-                let mut state = self.logs.get(&id).cloned().unwrap_or_default();
-                state.append(&transaction, table, log).map_err(write_failed)?;
-                changed.push((id, state));
+        let files = self.files.take().map_or_else(|| self.reopen(), Ok)?;
+        let mut changes = self.recent.clone();
+        logs.into_iter().for_each(|(id, log)| changes.entry(id).or_default().append(log));
+        if !redefined && recent::has_room_for(&changes) {
+            recent::write(&files.recent, self.generation, &changes, new).map_err(write_failed)?;
+            self.recent = changes;
+        } else {
+            let transaction = files.tables.begin_write().map_err(write_failed)?;
+            if redefined {
+                write_catalog(&transaction, old, new).map_err(write_failed)?;
+            }
+            self.append_and_commit(transaction, changes, new).map_err(write_failed)?;
+            if redefined {
+                self.logs.retain(|&id, _| new.table_by_id(id).is_some());
             }
         }
-        transaction.commit().map_err(write_failed)?;
-        drop(reader);
-
-        self.database = Some(database);
-        self.logs.extend(changed);
-        if redefined {
-            self.generation += 1;
-            self.logs.retain(|&id, _| new.table_by_id(id).is_some());
-        }
+        self.files = Some(files);
         Ok(())
     }
 
-    /// Opens the file after a failed write, and checks that it holds `durable` and nothing later.
-    fn reopen(&self, durable: &Snapshot) -> Result<Database> {
-        let (database, file, unchanged) = open_checked(&self.directory, |stored| {
-            let mut unchanged = load::read_catalog(stored)?.generation == self.generation;
-            for table in &durable.tables {
-                let log = self.logs.get(&table.id()).cloned().unwrap_or_default();
-                unchanged &= StoredLog::open(stored, table.id())?.ends_like(&log)?;
+    /// Starts the next generation. If that fails, `self` is as it was.
+    fn append_and_commit(
+        &mut self,
+        transaction: WriteTransaction,
+        changes: Changes,
+        new: &Snapshot,
+    ) -> Result<(), redb::Error> {
+        let mut longer = Vec::new();
+        for (id, log) in changes {
+            if let Some(table) = new.table_by_id(id) {
+                let mut stored = self.logs.get(&id).cloned().unwrap_or_default();
+                stored.append(&transaction, table, log)?;
+                longer.push((id, stored));
             }
-            Ok(unchanged)
+        }
+        transaction.open_table(GENERATION)?.insert((), self.generation + 1)?;
+        transaction.commit()?;
+        self.generation += 1;
+        self.logs.extend(longer);
+        self.recent.clear();
+        Ok(())
+    }
+
+    /// Opens the files after a failed write, and checks that it left nothing in them.
+    fn reopen(&self) -> Result<Files> {
+        let (files, unchanged) = Files::open(&self.directory, |stored, recent| {
+            let generation = load::read_generation(stored)?;
+            let recent = recent::changes(&recent.after(generation)?);
+            Ok(generation == self.generation && recent == self.recent)
         })?;
         if !unchanged {
             let message = "A commit that was reported as failed did reach the disk; restart the server to write again";
             return Err(Error::new(ErrorKind::Storage, message));
         }
-        file.release().map_err(write_failed)?;
-        Ok(database)
+        files.release().map_err(write_failed)
     }
 }
 
@@ -156,9 +180,8 @@ fn write_catalog(
     transaction: &WriteTransaction,
     old: &Snapshot,
     new: &Snapshot,
-    generation: u64,
 ) -> Result<(), redb::Error> {
-    let json = serde_json::to_vec(&Catalog::of(new, generation)).map_err(io::Error::from)?;
+    let json = serde_json::to_vec(&Catalog::of(new)).map_err(io::Error::from)?;
     transaction.open_table(CATALOG)?.insert((), &*json)?;
     for dropped in old.tables.iter().filter(|table| new.table_by_id(table.id()).is_none()) {
         TableLog::delete(transaction, dropped.id())?;

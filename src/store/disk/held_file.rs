@@ -7,19 +7,13 @@
 //! would write it before the commit's pages. If a full disk then cut off no more than a page's
 //! padding, the commit would fail and yet be there at the next start.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
-use rustix::fs::{Advice, fadvise};
 
 const HEADER_OFFSET: u64 = 0;
-/// How much is read or written before the kernel is told to drop its copy.
-const CACHED_BYTES: usize = 8 << 20;
 
 #[derive(Debug)]
 enum Operation {
@@ -37,17 +31,16 @@ struct Held {
 
 #[derive(Debug)]
 struct Inner {
-    file: File,
+    file: Box<dyn StorageBackend>,
     held: Mutex<Held>,
-    cached: AtomicUsize,
 }
 
 #[derive(Clone, Debug)]
 pub struct HeldFile(Arc<Inner>);
 
 impl HeldFile {
-    pub fn new(file: File) -> Self {
-        Self(Arc::new(Inner { file, held: Mutex::default(), cached: 0.into() }))
+    pub fn new(file: impl StorageBackend) -> Self {
+        Self(Arc::new(Inner { file: Box::new(file), held: Mutex::default() }))
     }
 
     /// Does what was held back, and lets later writes through.
@@ -58,19 +51,10 @@ impl HeldFile {
         Ok(())
     }
 
-    /// Keeps the file out of the page cache, where a second copy of the tables would crowd them off
-    /// their nodes. The advice drops clean pages and starts writing the others.
-    fn count_cached(&self, bytes: usize) {
-        if self.0.cached.fetch_add(bytes, Relaxed) >= CACHED_BYTES {
-            self.0.cached.store(0, Relaxed);
-            _ = fadvise(&self.0.file, 0, None, Advice::DontNeed);
-        }
-    }
-
     fn run(&self, held: &mut Held) -> io::Result<()> {
         for operation in &held.operations {
             match operation {
-                Operation::Write(offset, bytes) => self.0.file.write_all_at(bytes, *offset)?,
+                Operation::Write(offset, bytes) => self.0.file.write(*offset, bytes)?,
                 Operation::SetLen(len) => self.0.file.set_len(*len)?,
                 Operation::Sync => self.0.file.sync_data()?,
             }
@@ -80,7 +64,7 @@ impl HeldFile {
     }
 
     fn len_after(&self, held: &[Operation]) -> io::Result<u64> {
-        Ok(held.iter().fold(self.0.file.metadata()?.len(), |len, operation| match operation {
+        Ok(held.iter().fold(self.0.file.len()?, |len, operation| match operation {
             Operation::Write(offset, bytes) => len.max(offset + bytes.len() as u64),
             Operation::SetLen(len) => *len,
             Operation::Sync => len,
@@ -94,17 +78,15 @@ impl StorageBackend for HeldFile {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        self.count_cached(out.len());
         let (held, end) = (self.0.held.lock(), offset + out.len() as u64);
         let held = &held.operations;
-        if let Err(error) = self.0.file.read_exact_at(out, offset) {
-            if error.kind() != io::ErrorKind::UnexpectedEof || end > self.len_after(held)? {
-                return Err(error.into());
-            }
-            let stored = self.0.file.metadata()?.len().saturating_sub(offset) as usize;
-            out.fill(0);
-            self.0.file.read_exact_at(&mut out[..stored], offset)?;
+        if end > self.len_after(held)? {
+            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }
+        let (stored, beyond) =
+            out.split_at_mut((self.0.file.len()?.clamp(offset, end) - offset) as usize);
+        self.0.file.read(offset, stored)?;
+        beyond.fill(0);
         let within = |position: u64| (position.clamp(offset, end) - offset) as usize;
         for operation in held {
             match operation {
@@ -141,10 +123,9 @@ impl StorageBackend for HeldFile {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), BackendError> {
-        self.count_cached(bytes.len());
         match &mut *self.0.held.lock() {
             Held { released: true, .. } if offset != HEADER_OFFSET => {
-                self.0.file.write_all_at(bytes, offset)?
+                self.0.file.write(offset, bytes)?
             }
             held => held.operations.push(Operation::Write(offset, bytes.into())),
         }

@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering;
 
 use redb::{ReadTransaction, ReadableTable};
 
-use super::format::{CATALOG, Catalog, CatalogTable, Header, existing};
-use super::table_log::{StoredLog, TableLog};
+use super::format::{CATALOG, Catalog, CatalogTable, GENERATION, Header, existing};
+use super::recent::{self, Changes, Recent};
+use super::table_log::TableLog;
 use crate::store::log::read_piece;
 use crate::store::memory::Memory;
 use crate::store::pending::Pending;
@@ -22,19 +23,27 @@ pub struct Loaded {
     pub snapshot: Snapshot,
     pub generation: u64,
     pub logs: BTreeMap<TableId, TableLog>,
+    pub recent: Changes,
 }
 
-pub fn read_catalog(stored: &ReadTransaction) -> Result<Catalog> {
+pub fn read_generation(stored: &ReadTransaction) -> Result<u64> {
+    let Some(table) = existing(stored.open_table(GENERATION))? else { return Ok(0) };
+    Ok(table.get(())?.ok_or("the count of commits is missing")?.value())
+}
+
+fn read_catalog(stored: &ReadTransaction) -> Result<Catalog> {
     let Some(table) = existing(stored.open_table(CATALOG))? else { return Ok(Catalog::default()) };
     Ok(serde_json::from_slice(table.get(())?.ok_or("the catalogue is missing")?.value())?)
 }
 
 pub fn load(
     stored: &ReadTransaction,
+    recent: Recent,
     memory: &Arc<Memory>,
     progress: &dyn Fn(u64, u64),
 ) -> Result<Loaded> {
-    let catalog = read_catalog(stored)?;
+    let (catalog, generation) = (read_catalog(stored)?, read_generation(stored)?);
+    let recent = recent.after(generation)?;
     let (mut snapshot, mut logs) = (Snapshot::default(), BTreeMap::new());
     snapshot.next_table_id = catalog.next_table_id;
     for (name, collation) in catalog.databases {
@@ -44,42 +53,61 @@ pub fn load(
     }
     let (mut done, mut pieces) = (0, 0);
     for table in &catalog.tables {
-        pieces += StoredLog::open(stored, table.id)?.pieces()?;
+        pieces += TableLog::count_pieces(stored, table.id)?;
     }
     for CatalogTable { id, auto_increment, def } in catalog.tables {
-        let mut table = Table::new(id, def.into(), auto_increment, memory);
-        let log = replay(StoredLog::open(stored, id)?, &mut table, || {
+        let mut replay = Replay::new(Table::new(id, def.into(), auto_increment, memory));
+        let log = TableLog::read(stored, id, |piece| {
             done += 1;
-            progress(done, pieces);
+            replay.add(piece).inspect(|()| progress(done, pieces))
         })?;
         logs.insert(id, log);
-        table.build_indexes()?;
-        snapshot.add_table(table)?;
+        recent.get(&id).map_or(Ok(()), |piece| replay.add(piece))?;
+        snapshot.add_table(replay.finish()?)?;
     }
-    Ok(Loaded { snapshot, generation: catalog.generation, logs })
+    Ok(Loaded { snapshot, generation, logs, recent: recent::changes(&recent) })
 }
 
-/// Fills the primary index from the table's log.
-fn replay(stored: StoredLog, table: &mut Table, mut after_piece: impl FnMut()) -> Result<TableLog> {
-    let (mut pending, mut key, mut rows) = ([Pending::default()], Vec::new(), 0);
-    let malformed =
-        format!("the rows of `{}`.`{}` are malformed", table.def.database, table.def.name);
-    let log = stored.read(|piece| {
-        let (header, operations) = Header::read(piece).ok_or(&*malformed)?;
-        let read = read_piece(operations, table.def.width(), |cells, record| {
+/// Fills an empty table from the pieces of its log.
+struct Replay {
+    table: Table,
+    pending: Pending,
+    /// As the last piece gave them.
+    rows: u64,
+}
+
+impl Replay {
+    fn new(table: Table) -> Self {
+        Self { table, pending: Pending::default(), rows: 0 }
+    }
+
+    fn malformed(&self) -> String {
+        format!("the rows of `{}`.`{}` are malformed", self.table.def.database, self.table.def.name)
+    }
+
+    fn add(&mut self, piece: &[u8]) -> Result<()> {
+        let (header, operations) = Header::read(piece).ok_or_else(|| self.malformed())?;
+        let mut key = Vec::new();
+        let read = read_piece(operations, self.table.def.width(), |cells, record| {
             key.clear();
-            table.primary().write_key(|column| cells[column], &mut key);
-            pending[0].push(&key, record.unwrap_or_default());
+            self.table.primary().write_key(|column| cells[column], &mut key);
+            self.pending.push(&key, record.unwrap_or_default());
         });
-        read.ok_or(&*malformed)?;
-        if worth_applying(table, &pending) {
-            pending[0].apply(&mut table.indexes[0], || Ok(()))?;
+        read.ok_or_else(|| self.malformed())?;
+        if worth_applying(&self.table, std::slice::from_ref(&self.pending)) {
+            self.pending.apply(&mut self.table.indexes[0], || Ok(()))?;
         }
-        rows = header.rows;
-        table.next_ids.auto_increment.fetch_max(header.auto_increment, Ordering::Relaxed);
-        after_piece();
-        Result::Ok(())
-    })?;
-    pending[0].apply(&mut table.indexes[0], || Ok(()))?;
-    if table.rows() == rows { Ok(log) } else { Err(malformed.into()) }
+        self.rows = header.rows;
+        self.table.next_ids.auto_increment.fetch_max(header.auto_increment, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Table> {
+        std::mem::take(&mut self.pending).apply(&mut self.table.indexes[0], || Ok(()))?;
+        if self.table.rows() != self.rows {
+            return Err(self.malformed().into());
+        }
+        self.table.build_indexes()?;
+        Ok(self.table)
+    }
 }

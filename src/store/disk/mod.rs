@@ -7,7 +7,10 @@ mod directory;
 mod format;
 mod handle;
 mod held_file;
+mod large_file;
 mod load;
+mod recent;
+mod small_file;
 mod table_log;
 
 pub(super) use handle::Disk;

@@ -1,38 +1,30 @@
 //! One table's log on disk: appending to it, and cleaning it.
 //!
-//! Small commits rewrite a short tail that is kept apart, so the pages that they touch are few
-//! however long the log is. A full tail becomes the log's next piece.
-//!
 //! Once a log is mostly garbage, later commits also append the table's live rows, a few at a time.
 //! When those have all been copied, the pieces from before the copying are deleted.
 
 use std::mem::take;
 use std::ops::Bound;
 
-use redb::{
-    ReadOnlyTable, ReadTransaction, ReadableTable, ReadableTableMetadata, WriteTransaction,
-};
+use redb::{ReadTransaction, ReadableTable, ReadableTableMetadata, WriteTransaction};
 
-use super::format::{Header, LogTable, TAILS, existing, log_name};
+use super::format::{Header, LogTable, existing, log_name};
 use crate::store::log::{Log, PIECE_BYTES};
 use crate::store::table::{Table, TableId};
 
-/// The longest tail. With redb's own bytes it fills two pages.
-const TAIL_BYTES: usize = 8100;
 /// A log is cleaned once it passes twice the size of its table by this much.
 const GARBAGE_ALLOWED: u64 = 1 << 20;
 
-type Result<T> = std::result::Result<T, redb::Error>;
+type Result<T, E = redb::Error> = std::result::Result<T, E>;
 
 /// What the writer needs to know of a log.
 #[derive(Clone, Default)]
 pub struct TableLog {
     size: Size,
-    tail: Vec<u8>,
     sweep: Option<Sweep>,
 }
 
-/// The extent of a log's numbered pieces.
+/// The extent of a log.
 #[derive(Clone, Copy, Default)]
 struct Size {
     next_piece: u64,
@@ -45,56 +37,30 @@ impl Size {
     }
 }
 
-/// A log as the file has it.
-pub struct StoredLog {
-    pieces: Option<ReadOnlyTable<u64, &'static [u8]>>,
-    tail: Vec<u8>,
-}
-
-impl StoredLog {
-    pub fn open(stored: &ReadTransaction, id: TableId) -> Result<Self> {
-        let tails = existing(stored.open_table(TAILS))?;
-        let tail = tails.as_ref().map(|tails| tails.get(id.0)).transpose()?.flatten();
-        Ok(Self {
-            pieces: existing(stored.open_table(LogTable::new(&log_name(id))))?,
-            tail: tail.map(|tail| tail.value().to_vec()).unwrap_or_default(),
-        })
+impl TableLog {
+    /// The number of pieces in a table's log.
+    pub fn count_pieces(stored: &ReadTransaction, id: TableId) -> Result<u64> {
+        let pieces = existing(stored.open_table(LogTable::new(&log_name(id))))?;
+        Ok(pieces.map_or(Ok(0), |pieces| pieces.len())?)
     }
 
-    /// The number of pieces, the tail included.
-    pub fn pieces(&self) -> Result<u64> {
-        let numbered = self.pieces.as_ref().map_or(Ok(0), |pieces| pieces.len())?;
-        Ok(numbered + u64::from(!self.tail.is_empty()))
-    }
-
-    /// Calls `each` with the pieces in order.
-    pub fn read<E: From<redb::StorageError>>(
-        self,
-        mut each: impl FnMut(&[u8]) -> std::result::Result<(), E>,
-    ) -> std::result::Result<TableLog, E> {
-        let mut size = Size::default();
-        if let Some(pieces) = &self.pieces {
+    /// Calls `each` with the pieces of a table's log, in order.
+    pub fn read<E: From<redb::StorageError> + From<redb::TableError>>(
+        stored: &ReadTransaction,
+        id: TableId,
+        mut each: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let mut log = Self::default();
+        if let Some(pieces) = existing(stored.open_table(LogTable::new(&log_name(id))))? {
             for entry in pieces.iter()? {
                 let (number, piece) = entry?;
-                size.add(number.value(), piece.value());
+                log.size.add(number.value(), piece.value());
                 each(piece.value())?;
             }
         }
-        if !self.tail.is_empty() {
-            each(&self.tail)?;
-        }
-        Ok(TableLog { size, tail: self.tail, sweep: None })
+        Ok(log)
     }
 
-    /// Whether it ends where `log` does.
-    pub fn ends_like(&self, log: &TableLog) -> Result<bool> {
-        let last = self.pieces.as_ref().map(|pieces| pieces.last()).transpose()?.flatten();
-        let next_piece = last.map_or(0, |(number, _)| number.value() + 1);
-        Ok(next_piece == log.size.next_piece && self.tail == log.tail)
-    }
-}
-
-impl TableLog {
     /// Appends `log`, which leads to `table`, and does a matching share of the cleaning.
     pub fn append(
         &mut self,
@@ -109,40 +75,23 @@ impl TableLog {
         }
         let garbage =
             self.sweep.take_if(|sweep| sweep.advance(table, &mut log)).map(|sweep| sweep.before);
-        let header =
-            Header { rows: table.rows(), auto_increment: table.auto_increment() }.to_bytes();
-        let (bytes, mut pieces) = (log.bytes as usize, log.pieces);
 
-        if self.tail.len().max(Header::BYTES) + bytes > TAIL_BYTES || garbage.is_some() {
-            let mut stored = transaction.open_table(LogTable::new(&log_name(table.id())))?;
-            let mut push = |piece: &[u8]| {
-                let number = self.size.next_piece;
-                self.size.add(number, piece);
-                stored.insert(number, piece).map(drop)
-            };
-            if !self.tail.is_empty() {
-                push(&take(&mut self.tail))?;
-            }
-            if Header::BYTES + bytes > TAIL_BYTES {
-                pieces.drain(..).try_for_each(|piece| push(&[&header, &piece[..]].concat()))?;
-            }
-            if let Some(garbage) = garbage {
-                stored.retain_in(..garbage.next_piece, |_, _| false)?;
-                self.size.bytes -= garbage.bytes;
-            }
+        let mut stored = transaction.open_table(LogTable::new(&log_name(table.id())))?;
+        for operations in log.pieces {
+            let (number, piece) = (self.size.next_piece, Header::piece(table, &operations));
+            stored.insert(number, &*piece)?;
+            self.size.add(number, &piece);
         }
-        for piece in pieces {
-            self.tail.splice(..self.tail.len().min(Header::BYTES), header);
-            self.tail.extend_from_slice(&piece);
+        if let Some(garbage) = garbage {
+            stored.retain_in(..garbage.next_piece, |_, _| false)?;
+            self.size.bytes -= garbage.bytes;
         }
-        transaction.open_table(TAILS)?.insert(table.id().0, &*self.tail)?;
         Ok(())
     }
 
     /// Removes the log of a dropped table.
     pub fn delete(transaction: &WriteTransaction, id: TableId) -> Result<()> {
         transaction.delete_table(LogTable::new(&log_name(id)))?;
-        transaction.open_table(TAILS)?.remove(id.0)?;
         Ok(())
     }
 }
