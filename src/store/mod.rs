@@ -6,6 +6,7 @@
 mod arena;
 mod auto_increment;
 mod commit;
+mod define;
 mod disk;
 mod error;
 mod handle;

@@ -1,31 +1,61 @@
-//! Splits the text of a `LOAD DATA` file into records, by MySQL's rules.
+//! The format of a `LOAD DATA` file, which splits its text into records by MySQL's rules.
 
-use crate::sql::error::{Result, SqlError};
+use crate::sql::error::{Result, SqlError, refuse};
+use crate::sql::text::cursor::Cursor;
 use crate::sql::text::{latin1, literal};
 use crate::sql::values::{Form, Values};
 use crate::store::Value;
 
 pub struct Format {
-    pub field_end: Vec<u8>,
+    field_end: Vec<u8>,
     pub line_end: Vec<u8>,
-    pub quote: Option<u8>,
-    pub escape: Option<u8>,
+    quote: Option<u8>,
+    escape: Option<u8>,
     pub latin1: bool,
 }
 
-impl Default for Format {
-    fn default() -> Self {
-        Self {
+impl Format {
+    /// Reads the `FIELDS` and `LINES` clauses.
+    pub fn parse(cursor: &mut Cursor<'_>, latin1: bool) -> Result<Self> {
+        fn one_byte(cursor: &mut Cursor<'_>) -> Result<Option<u8>> {
+            match cursor.raw_bytes()?[..] {
+                [] => Ok(None),
+                [byte] => Ok(Some(byte)),
+                _ => Err(SqlError::invalid(1083, "ENCLOSED BY and ESCAPED BY take one character")),
+            }
+        }
+        let mut format = Self {
             field_end: b"\t".to_vec(),
             line_end: b"\n".to_vec(),
             quote: None,
             escape: Some(b'\\'),
-            latin1: false,
+            latin1,
+        };
+        if cursor.eat_any(&["FIELDS", "COLUMNS"])? {
+            loop {
+                if cursor.eat_all(&["TERMINATED", "BY"])? {
+                    format.field_end = cursor.raw_bytes()?;
+                } else if cursor.eat_all(&["OPTIONALLY", "ENCLOSED", "BY"])?
+                    || cursor.eat_all(&["ENCLOSED", "BY"])?
+                {
+                    format.quote = one_byte(cursor)?;
+                } else if cursor.eat_all(&["ESCAPED", "BY"])? {
+                    format.escape = one_byte(cursor)?;
+                } else {
+                    break;
+                }
+            }
         }
+        if cursor.eat("LINES")? && cursor.eat_all(&["TERMINATED", "BY"])? {
+            format.line_end = cursor.raw_bytes()?;
+        }
+        refuse(&[(
+            format.field_end.is_empty() || format.line_end.is_empty(),
+            "fixed-width files",
+        )])?;
+        Ok(format)
     }
-}
 
-impl Format {
     /// Reads one record into `fields`, and returns its length. `None` if `text` stops short of its end.
     ///
     /// With `is_last`, `text` runs to the end of the file.

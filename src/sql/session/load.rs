@@ -1,5 +1,7 @@
 //! `LOAD DATA LOCAL INFILE`. The file always comes from the client.
 
+use std::sync::Arc;
+
 use super::delimited::Format;
 use super::insert::column_named;
 use super::inserter::{Inserter, OnDuplicate};
@@ -144,7 +146,7 @@ impl Session {
         mut cursor: Cursor<'_>,
         scope: &Scope,
         write: &Write,
-    ) -> Result<(Load, std::sync::Arc<TableDef>)> {
+    ) -> Result<(Load, Arc<TableDef>)> {
         let replace = cursor.eat("REPLACE")?;
         cursor.eat("IGNORE")?;
         cursor.expect("INTO")?;
@@ -159,8 +161,7 @@ impl Session {
                 .database(scope.database.as_ref().unwrap_or(&name.database))
                 .map_or(def.collation, |database| database.collation),
         };
-        let format =
-            Format { latin1: collation.charset() == "latin1", ..parse_format(&mut cursor)? };
+        let format = Format::parse(&mut cursor, collation.charset() == "latin1")?;
         let mut skipped_lines = 0;
         if cursor.eat("IGNORE")? {
             skipped_lines = cursor.integer()?;
@@ -186,35 +187,4 @@ impl Session {
             (if replace { OnDuplicate::Replace } else { OnDuplicate::Fail }, true);
         Ok((Load { format, skipped_lines, width: targets.len(), inserter }, def.clone()))
     }
-}
-
-fn parse_format(cursor: &mut Cursor<'_>) -> Result<Format> {
-    fn one_byte(cursor: &mut Cursor<'_>) -> Result<Option<u8>> {
-        match cursor.raw_bytes()?[..] {
-            [] => Ok(None),
-            [byte] => Ok(Some(byte)),
-            _ => Err(SqlError::invalid(1083, "ENCLOSED BY and ESCAPED BY take one character")),
-        }
-    }
-    let mut format = Format::default();
-    if cursor.eat_any(&["FIELDS", "COLUMNS"])? {
-        loop {
-            if cursor.eat_all(&["TERMINATED", "BY"])? {
-                format.field_end = cursor.raw_bytes()?;
-            } else if cursor.eat_all(&["OPTIONALLY", "ENCLOSED", "BY"])?
-                || cursor.eat_all(&["ENCLOSED", "BY"])?
-            {
-                format.quote = one_byte(cursor)?;
-            } else if cursor.eat_all(&["ESCAPED", "BY"])? {
-                format.escape = one_byte(cursor)?;
-            } else {
-                break;
-            }
-        }
-    }
-    if cursor.eat("LINES")? && cursor.eat_all(&["TERMINATED", "BY"])? {
-        format.line_end = cursor.raw_bytes()?;
-    }
-    refuse(&[(format.field_end.is_empty() || format.line_end.is_empty(), "fixed-width files")])?;
-    Ok(format)
 }
