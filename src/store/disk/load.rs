@@ -51,18 +51,18 @@ pub fn load(
             .databases_mut()
             .insert(name.clone(), Database { name, collation, tables: BTreeMap::new() });
     }
-    let (mut done, mut pieces) = (0, 0);
+    let (mut done, mut pieces) = (0, recent.len() as u64);
     for table in &catalog.tables {
         pieces += TableLog::count_pieces(stored, table.id)?;
     }
     for CatalogTable { id, auto_increment, def } in catalog.tables {
         let mut replay = Replay::new(Table::new(id, def.into(), auto_increment, memory));
-        let log = TableLog::read(stored, id, |piece| {
+        let mut add = |piece: &[u8]| {
             done += 1;
             replay.add(piece).inspect(|()| progress(done, pieces))
-        })?;
-        logs.insert(id, log);
-        recent.get(&id).map_or(Ok(()), |piece| replay.add(piece))?;
+        };
+        logs.insert(id, TableLog::read(stored, id, &mut add)?);
+        recent.get(&id).map_or(Ok(()), |piece| add(piece))?;
         snapshot.add_table(replay.finish()?)?;
     }
     Ok(Loaded { snapshot, generation, logs, recent: recent::changes(&recent) })
