@@ -1,4 +1,4 @@
-//! A transaction's changes to definitions: databases, tables, indexes and foreign keys.
+//! A transaction's changes to definitions: databases, tables and indexes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -128,19 +128,6 @@ impl Transaction {
             let position = def.index(name).ok_or_else(missing)?;
             def.indexes.remove(position);
             table.indexes.remove(position + 1);
-            Ok(())
-        })
-    }
-
-    /// Replaces a table's foreign keys.
-    pub fn set_foreign_keys(
-        &mut self,
-        database: &str,
-        table: &str,
-        keys: Vec<ForeignKey>,
-    ) -> Result<()> {
-        self.redefine(database, table, |def, _| {
-            def.foreign_keys = keys;
             Ok(())
         })
     }

@@ -30,7 +30,6 @@ pub enum ErrorKind {
     BadKeyPart,
     KeyTooLong,
     Unsupported,
-    LockWaitTimeout,
     SnapshotExpired,
     OutOfMemory,
     DiskFull,
@@ -105,7 +104,6 @@ impl Error {
             BadKeyPart => (1170, "42000"),
             KeyTooLong => (1071, "42000"),
             Unsupported => (1235, "42000"),
-            LockWaitTimeout => (1205, "HY000"),
             // Drivers answer this pair by running the transaction again, which is the cure.
             SnapshotExpired => (1213, "40001"),
             OutOfMemory => (1041, "HY000"),

@@ -152,7 +152,10 @@ impl Pending {
 /// Only changes whose heads tie have more of their keys read. Heads end up as they began.
 fn sort_from(changes: &mut [Change], bytes: &[u8], depth: usize) {
     changes.sort_unstable_by_key(|&[head, offset]| u128::from(head) << 64 | u128::from(offset));
-    let rest = |change: &Change| change_at(bytes, change[1]).0.get(depth + 8..).unwrap_or_default();
+    let rest = |change: &Change| {
+        let (key, _) = change_at(bytes, change[1]);
+        &key[key.len().min(depth + 8)..]
+    };
     for tied in changes.chunk_by_mut(|a, b| a[0] == b[0]).filter(|tied| tied.len() > 1) {
         // Keys can be thousands of bytes long, and the stack is not.
         if tied.len() < 8 || depth >= 128 {

@@ -80,6 +80,19 @@ fn auto_increment_follows_the_greatest_id() {
 }
 
 #[test]
+fn rising_keys_are_refused_as_duplicates_wherever_they_start() {
+    let (store, id) = store_with_items();
+    let insert = |ids: &[i64]| {
+        let row = |id| [Value::Int(id), Value::Int(0), Value::Null];
+        write(&store, id, |writer| ids.iter().try_for_each(|&id| writer.insert(&row(id)).map(drop)))
+    };
+    insert(&[10, 20]).unwrap();
+    for ids in [[11, 12, 13, 20], [21, 22, 23, 20], [21, 22, 23, 23], [21, 22, 5, 10]] {
+        assert_eq!(insert(&ids).unwrap_err().kind(), ErrorKind::Duplicate, "{ids:?}");
+    }
+}
+
+#[test]
 fn the_memory_limit_fails_a_write_and_leaves_reads_and_deletes_working() {
     let (store, id) = store_with_items();
     fill(&store, id, 5000).unwrap();

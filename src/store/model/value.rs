@@ -218,7 +218,7 @@ impl fmt::Display for Value<'_> {
 }
 
 /// A value that owns its string.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct OwnedValue {
     shape: Value<'static>,
     bytes: Box<[u8]>,
@@ -229,6 +229,13 @@ impl OwnedValue {
     #[inline]
     pub fn as_value(&self) -> Value<'_> {
         self.shape.with_bytes(&self.bytes)
+    }
+}
+
+// Not derived: that would compare an empty string in every value, which `memcmp` is slow to do.
+impl PartialEq for OwnedValue {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_value() == other.as_value()
     }
 }
 
