@@ -1,5 +1,6 @@
 //! The two servers, and how one is measured against the other.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use numapool::topology::{CpuSet, pin};
@@ -78,6 +79,25 @@ impl Rivals {
         [self.ours.process.pid(), self.mariadb.process.pid()]
     }
 
+    /// Waits a while for both servers to rest. They share a CPU, and MariaDB works on after writes.
+    pub fn settle(&self) {
+        const LOOK: Duration = Duration::from_millis(50);
+        let used = || self.pids().map(cpu_time).into_iter().sum::<Duration>();
+        for _ in 0..60 {
+            let before = used();
+            std::thread::sleep(LOOK);
+            if used() - before < LOOK / 50 {
+                return;
+            }
+        }
+    }
+
+    /// Gives the seconds that `work` takes once both servers rest.
+    pub fn time(&self, work: &mut Command) -> f64 {
+        self.settle();
+        seconds(|| drop(run(work)))
+    }
+
     /// Gives the seconds until numapool is ready again.
     pub fn restart_ours(&mut self, cpus: Cpus) -> f64 {
         self.ours.stop();
@@ -93,7 +113,7 @@ impl Rivals {
         self.logins().map(|login| {
             login.sql("DROP DATABASE IF EXISTS sbtest; CREATE DATABASE sbtest");
             let args = format!("--tables={tables} --table-size={rows} --rand-type=uniform prepare");
-            seconds(|| drop(run(&mut login.sysbench("oltp_common", &args))))
+            self.time(&mut login.sysbench("oltp_common", &args))
         })
     }
 
@@ -106,6 +126,7 @@ impl Rivals {
     /// Gives each server a sample in each round.
     pub fn measure(&self, clients: impl Fn(&Login) -> Served) -> Vec<Round> {
         let sample = |server: usize| {
+            self.settle();
             let (began, before) = (Instant::now(), cpu_time(self.pids()[server]));
             let Served { queries, p95_ms } = clients(self.logins()[server]);
             let cpu = cpu_time(self.pids()[server]) - before;

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use crate::common::{Table, median};
 use crate::driver::{latencies, served};
-use crate::rivals::{self, Cpus, Rivals, figure, seconds};
+use crate::rivals::{self, Cpus, Rivals, figure};
 use crate::support::{Login, run};
 use crate::sysbench::{self, BASE, ROWS};
 
@@ -43,16 +43,14 @@ pub fn bulk_loads(others: &mut Rivals) {
     fs::write(&rows, rivals.mariadb.sql("SELECT * FROM sbtest.sbtest1")).unwrap();
     let restore = |login: &Login| {
         login.sql("DROP TABLE sbtest.sbtest1");
-        seconds(|| {
-            drop(run(login.client("mariadb").arg("sbtest").stdin(File::open(&dump).unwrap())))
-        })
+        rivals.time(login.client("mariadb").arg("sbtest").stdin(File::open(&dump).unwrap()))
     };
     pair(&mut table, "Restoring a dump, s", medians(|| rivals.logins().map(restore)));
     let load_data = |login: &Login| {
         login.sql("TRUNCATE TABLE sbtest.sbtest1");
         let statement =
             format!("LOAD DATA LOCAL INFILE '{}' INTO TABLE sbtest.sbtest1", rows.display());
-        seconds(|| drop(run(login.client("mariadb").args(["--local-infile", "-e", &statement]))))
+        rivals.time(login.client("mariadb").args(["--local-infile", "-e", &statement]))
     };
     pair(&mut table, "LOAD DATA, s", medians(|| rivals.logins().map(load_data)));
 }
@@ -70,8 +68,9 @@ fn commits(rivals: &Rivals, table: &mut Table) {
 }
 
 pub fn large(rivals: &mut Rivals) {
-    rivals.mariadb.sql("DROP DATABASE IF EXISTS shapes");
-    rivals.ours.sql("DROP DATABASE IF EXISTS shapes");
+    for login in rivals.logins() {
+        login.sql("DROP DATABASE IF EXISTS shapes; DROP DATABASE IF EXISTS shop");
+    }
     let mut table = pairs("server-writes", "Writes");
     rivals.load(1, 10_000);
     commits(rivals, &mut table);
