@@ -114,9 +114,13 @@ fn scan_scaling(rivals: &mut Rivals) {
     let mut row = |title: &str, ms: f64| {
         table.row(&[title.into(), figure(ms), figure(bytes as f64 / ms / 1e6)])
     };
-    for (title, cpus) in [("Two workers", Cpus::FirstTwo), ("One worker", Cpus::First)] {
+    let mut time_on = |cpus| {
         rivals.restart_ours(cpus);
-        row(title, median(latencies(&rivals.ours, 1, SCAN, any_row)));
+        median(latencies(&rivals.ours, 1, SCAN, any_row))
+    };
+    let rounds: Vec<_> = (0..7).map(|_| [Cpus::FirstTwo, Cpus::First].map(&mut time_on)).collect();
+    for (index, title) in ["Two workers", "One worker"].into_iter().enumerate() {
+        row(title, median(rounds.iter().map(|round| round[index])));
     }
     for (title, copies) in [("Plain sum of as many bytes, cached", 1), ("The same from memory", 64)]
     {

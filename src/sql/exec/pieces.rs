@@ -28,6 +28,7 @@ pub struct Pieces {
     /// The most rows of a piece of several segments.
     share: u64,
     stride: u64,
+    workers: u64,
     /// Where rows that every node has are read.
     home: NodeId,
 }
@@ -35,9 +36,10 @@ pub struct Pieces {
 impl Pieces {
     pub fn new(left: Spans, route: &Route, home: NodeId, workers: usize) -> Self {
         let strides = if route.streams { MAX_STREAMED_STRIDES } else { MAX_PIECE_STRIDES };
-        let share = (left.rows / (workers as u64 * PIECES_PER_WORKER))
-            .clamp(route.stride, strides * route.stride);
-        Self { left, share, stride: route.stride, home }
+        let workers = workers as u64;
+        let share =
+            (left.rows / (workers * PIECES_PER_WORKER)).clamp(route.stride, strides * route.stride);
+        Self { left, share, stride: route.stride, workers, home }
     }
 
     pub fn next(&mut self, table: &Table, access: &Access) -> Option<Piece> {
@@ -46,15 +48,18 @@ impl Pieces {
             .flat_map(|span| directed(index.segments(span.clone()), access.reverse))
             .map(|segment| (segment.node, segment.span.end - segment.span.start));
         let (node, mut rows) = segments.next()?;
+        let least = MIN_CUT_STRIDES * self.stride;
+        // The last pieces shrink, so that the workers finish together.
+        let share = self.share.min((self.left.rows / (2 * self.workers)).max(least));
         for (next, more) in segments {
-            if next != node || rows + more > self.share {
+            if next != node || rows + more > share {
                 break;
             }
             rows += more;
         }
         // An entry of a secondary index is small, but it stands for a whole row.
         if !access.covering {
-            rows = rows.min(self.share.max(MIN_CUT_STRIDES * self.stride));
+            rows = rows.min(share.max(least));
         }
         let mut spans = Vec::new();
         self.left.take(rows, &mut spans);
