@@ -72,9 +72,10 @@ impl Space {
         (number, 0)
     }
 
-    fn remove_chunk(&mut self, number: u64) {
-        self.remove_free((number, 0));
-        self.mapped -= self.chunks.remove(&number).map_or(0, |(_, len)| len);
+    /// Drop the result outside the lock: unmapping is slow, above all on an idle-priority thread.
+    fn remove_chunk(&mut self, number: u64) -> Option<NodeBuffer> {
+        self.mapped -= self.remove_free((number, 0));
+        self.chunks.remove(&number).map(|(chunk, _)| chunk)
     }
 
     fn is_free(&self, number: u64) -> bool {
@@ -111,9 +112,9 @@ impl Arena {
     /// Gives back the chunks that hold no block.
     pub fn trim(&self) {
         let mut space = self.space.lock();
-        for number in space.free_chunks().collect::<Vec<_>>() {
-            space.remove_chunk(number);
-        }
+        let free: Vec<_> = space.free_chunks().collect();
+        let _chunks: Vec<_> = free.into_iter().map(|number| space.remove_chunk(number)).collect();
+        drop(space);
     }
 
     /// Makes a block of `len` bytes, aligned to a cache line. `fill` finds old contents in it.
@@ -165,7 +166,8 @@ impl Arena {
         let room_elsewhere = space.mapped.saturating_sub(used + size) >= HUGE_PAGE / 2;
         space.add_free((chunk, offset), size);
         if space.is_free(chunk) && (room_elsewhere || size > HUGE_PAGE) {
-            space.remove_chunk(chunk);
+            let _chunk = space.remove_chunk(chunk);
+            drop(space);
         }
     }
 }
