@@ -6,6 +6,7 @@ mod budgets;
 mod common;
 mod definitions;
 mod durability;
+mod keys;
 mod model;
 mod placement;
 mod transactions;
