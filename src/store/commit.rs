@@ -126,5 +126,8 @@ impl Pipeline {
             }
             waiting.into_iter().for_each(|done| _ = done.send(outcome.clone()));
         }
+        if let Err(error) = disk.close(&self.published.read().share()) {
+            tracing::warn!(%error, "cannot tidy the data files; they still hold every commit");
+        }
     }
 }

@@ -154,8 +154,9 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
         ("recent.redb", Some(|bytes| bytes[4096..].fill(0xA5)), "damaged"),
         ("recent.redb", Some(flip_a_bit), "damaged"),
     ];
-    for source in [directory.path(), crashed.path()] {
-        for (number, (name, spoil, expected)) in cases.into_iter().enumerate() {
+    // The last case is for a crash alone: a stop leaves no rows in that file.
+    for (source, cases) in [(directory.path(), &cases[..15]), (crashed.path(), &cases[..])] {
+        for (number, &(name, spoil, expected)) in cases.iter().enumerate() {
             let spoiled = copy(source);
             let (path, mut bytes) =
                 (spoiled.path().join(name), fs::read(source.join(name)).unwrap());
@@ -172,15 +173,66 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
     }
 }
 
+/// The rows in a directory that has one data file from each of two, or `None` if it is refused.
+fn rows_of_mixed(tables: &TempDir, recent: &TempDir) -> Option<usize> {
+    let mixed = copy(tables.path());
+    fs::copy(recent.path().join("recent.redb"), mixed.path().join("recent.redb")).unwrap();
+    let opened = open(mixed.path())
+        .inspect_err(|error| assert!(error.to_string().contains("different moments"), "{error}"));
+    opened.ok().map(|store| dump(&store.read(), "t").len())
+}
+
 #[test]
-fn tables_that_are_older_than_the_recent_commits_are_refused() {
+fn a_file_from_an_earlier_stop_loses_no_rows_unnoticed() {
     let directory = tempdir().unwrap();
-    let store = open(directory.path()).unwrap();
-    let id = create(&store, items("t"));
-    let old = copy(directory.path());
-    [1000, 1].into_iter().for_each(|rows| fill(&store, id, rows).unwrap());
-    fs::copy(directory.path().join("recent.redb"), old.path().join("recent.redb")).unwrap();
-    assert!(open(old.path()).err().unwrap().to_string().contains("damaged"));
+    let id = create(&open(directory.path()).unwrap(), items("t"));
+    let (mut backups, mut rows) = (Vec::new(), 0);
+    for more in [1, 1, 100, 100, 1] {
+        backups.push(copy(directory.path()));
+        fill(&open(directory.path()).unwrap(), id, more).unwrap();
+        rows += more as usize;
+        for old in &backups {
+            assert_eq!(rows_of_mixed(&directory, old).unwrap_or(rows), rows);
+            assert_eq!(rows_of_mixed(old, &directory), None, "{rows} rows");
+        }
+    }
+}
+
+#[test]
+fn the_files_of_running_stores_do_not_mix() {
+    let [ours, theirs] = [(); 2].map(|()| tempdir().unwrap());
+    let [store, other] = [&ours, &theirs].map(|directory| open(directory.path()).unwrap());
+    let [id, _] = [&store, &other].map(|store| create(store, items("t")));
+    [&store, &other].into_iter().for_each(|store| fill(store, id, 1).unwrap());
+    assert_eq!(rows_of_mixed(&ours, &theirs), None);
+
+    let old = copy(ours.path());
+    [100, 1, 100, 1].into_iter().for_each(|rows| fill(&store, id, rows).unwrap());
+    assert_eq!([rows_of_mixed(&old, &ours), rows_of_mixed(&ours, &old)], [None; 2]);
+}
+
+#[test]
+fn recent_commits_alone_are_not_taken_for_a_new_directory() {
+    let directory = tempdir().unwrap();
+    create(&open(directory.path()).unwrap(), items("t"));
+    for name in ["format", "tables.redb"] {
+        fs::remove_file(directory.path().join(name)).unwrap();
+    }
+    let before = files(directory.path());
+    assert!(open(directory.path()).err().unwrap().to_string().contains("damaged"));
+    assert!(files(directory.path()) == before);
+}
+
+#[test]
+fn a_first_start_that_was_cut_short_is_finished() {
+    for missing in [&["format", "recent.redb"][..], &["format"], &[]] {
+        let directory = tempdir().unwrap();
+        let path = |name| directory.path().join(name);
+        drop(open(directory.path()).unwrap());
+        fs::rename(path("tables.redb"), path("tables.redb.new")).unwrap();
+        missing.iter().for_each(|name| fs::remove_file(path(name)).unwrap());
+        create(&open(directory.path()).unwrap(), items("t"));
+    }
 }
 
 /// A power cut may leave any of a write's sectors as they were.
@@ -267,6 +319,8 @@ fn write_the_fixture() {
             .and((2..=50).try_for_each(|id| writer.delete(&[Value::Int(id); 3])))
     })
     .unwrap();
+    // A stop would move it.
+    std::mem::forget(store);
 }
 
 #[test]

@@ -47,7 +47,8 @@ impl Directory {
         match fs::read(path.join(FORMAT_FILE)) {
             Ok(text) => directory.check_version(&String::from_utf8_lossy(&text))?,
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                if path.join(TABLES_FILE).exists() {
+                let is_stray = path.join(RECENT_FILE).exists() && !directory.unfinished().exists();
+                if path.join(TABLES_FILE).exists() || is_stray {
                     return Err(
                         directory.damaged(format_args!("its `{FORMAT_FILE}` file is missing"))
                     );
@@ -95,6 +96,7 @@ impl Directory {
         };
         let builder = redb::Builder::new();
         builder.create_with_backend(LargeFile::new(create(&self.unfinished())?))?.close()?;
+        self.handle.sync_all()?;
         let recent = SmallFile::new(create(&self.path.join(RECENT_FILE))?)?;
         builder.create_with_backend(recent)?.close()?;
         let draft = self.path.join(FORMAT_FILE).with_extension("new");

@@ -11,8 +11,16 @@ use crate::store::table::{Table, TableId};
 
 pub const VERSION: u32 = 1;
 
-/// The number of commits that `tables.redb` has had.
-pub const GENERATION: TableDefinition<(), u64> = TableDefinition::new("generation");
+/// The [`Generations`] as of the latest commit to `tables.redb`.
+pub const GENERATIONS: TableDefinition<(), [u64; 2]> = TableDefinition::new("generations");
+
+/// What each file is at. Each commit to `tables.redb` draws a random number, since a count would
+/// also match the files of another store, or of a copy that went its own way.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Generations {
+    pub tables: u64,
+    pub recent: u64,
+}
 
 /// One [`Catalog`], as JSON.
 pub const CATALOG: TableDefinition<(), &[u8]> = TableDefinition::new("catalog");

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use redb::{Database, ReadTransaction, ReadableDatabase, WriteTransaction};
 
 use super::directory::{Directory, RECENT_FILE, TABLES_FILE};
-use super::format::{CATALOG, Catalog, GENERATION};
+use super::format::{CATALOG, Catalog, GENERATIONS, Generations};
 use super::held_file::HeldFile;
 use super::large_file::LargeFile;
 use super::load::{self, Loaded};
@@ -29,7 +29,7 @@ const CACHE_BYTES: usize = 4 << 20;
 pub struct Disk {
     /// `None` after a failed write, which leaves redb unusable until it is opened again.
     files: Option<Files>,
-    generation: u64,
+    generations: Generations,
     logs: BTreeMap<TableId, TableLog>,
     /// The durable changes that are not in the logs yet.
     recent: Changes,
@@ -99,12 +99,12 @@ impl Disk {
         progress: &dyn Fn(u64, u64),
     ) -> Result<(Self, Snapshot)> {
         let directory = Directory::open(path)?;
-        let (files, Loaded { snapshot, generation, logs, recent }) =
+        let (files, Loaded { snapshot, generations, logs, recent }) =
             Files::open(&directory, |stored, recent| load::load(stored, recent, memory, progress))?;
         let files = files.release().inspect_err(
             |error| tracing::warn!(%error, "cannot write to the data files; reads will work"),
         );
-        Ok((Self { files: files.ok(), generation, logs, recent, directory }, snapshot))
+        Ok((Self { files: files.ok(), generations, logs, recent, directory }, snapshot))
     }
 
     /// Makes `new` durable, given the changes to rows that lead to it from `old`.
@@ -122,8 +122,7 @@ impl Disk {
         let mut changes = self.recent.clone();
         logs.into_iter().for_each(|(id, log)| changes.entry(id).or_default().append(log));
         if !redefined && recent::has_room_for(&changes) {
-            recent::write(&files.recent, self.generation, &changes, new).map_err(write_failed)?;
-            self.recent = changes;
+            self.write_recent(&files, changes, new).map_err(write_failed)?;
         } else {
             let transaction = files.tables.begin_write().map_err(write_failed)?;
             if redefined {
@@ -135,6 +134,30 @@ impl Disk {
             }
         }
         self.files = Some(files);
+        Ok(())
+    }
+
+    /// Leaves all rows in the large file, and its generation in the small one. An older copy of
+    /// either is then harmless or refused.
+    pub(in crate::store) fn close(mut self, durable: &Snapshot) -> Result<(), redb::Error> {
+        let Some(files) = self.files.take() else { return Ok(()) };
+        if !self.recent.is_empty() {
+            self.append_and_commit(files.tables.begin_write()?, self.recent.clone(), durable)?;
+        }
+        if self.generations.recent != self.generations.tables {
+            self.write_recent(&files, Changes::new(), durable)?;
+        }
+        Ok(())
+    }
+
+    fn write_recent(
+        &mut self,
+        files: &Files,
+        changes: Changes,
+        new: &Snapshot,
+    ) -> Result<(), redb::Error> {
+        recent::write(&files.recent, self.generations.tables, &changes, new)?;
+        (self.generations.recent, self.recent) = (self.generations.tables, changes);
         Ok(())
     }
 
@@ -153,9 +176,10 @@ impl Disk {
                 longer.push((id, stored));
             }
         }
-        transaction.open_table(GENERATION)?.insert((), self.generation + 1)?;
+        let next = fastrand::u64(1..);
+        transaction.open_table(GENERATIONS)?.insert((), [next, self.generations.recent])?;
         transaction.commit()?;
-        self.generation += 1;
+        self.generations.tables = next;
         self.logs.extend(longer);
         self.recent.clear();
         Ok(())
@@ -164,9 +188,8 @@ impl Disk {
     /// Opens the files after a failed write, and checks that it left nothing in them.
     fn reopen(&self) -> Result<Files> {
         let (files, unchanged) = Files::open(&self.directory, |stored, recent| {
-            let generation = load::read_generation(stored)?;
-            let recent = recent::changes(&recent.after(generation)?);
-            Ok(generation == self.generation && recent == self.recent)
+            let (generations, pieces) = recent.after(load::read_generations(stored)?)?;
+            Ok(generations == self.generations && recent::changes(&pieces) == self.recent)
         })?;
         if !unchanged {
             let message = "A commit that was reported as failed did reach the disk; restart the server to write again";

@@ -20,6 +20,8 @@ pub struct LargeFile {
 
 impl LargeFile {
     pub fn new(file: File) -> Self {
+        // After a failed sync, the kernel's copy can hold what the disk never got.
+        _ = fadvise(&file, 0, None, Advice::DontNeed);
         Self { file, cached: 0.into() }
     }
 

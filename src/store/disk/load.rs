@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 
 use redb::{ReadTransaction, ReadableTable};
 
-use super::format::{CATALOG, Catalog, CatalogTable, GENERATION, Header, existing};
+use super::format::{CATALOG, Catalog, CatalogTable, GENERATIONS, Generations, Header, existing};
 use super::recent::{self, Changes, Recent};
 use super::table_log::TableLog;
 use crate::store::log::read_piece;
@@ -21,14 +21,17 @@ pub type Result<T> = std::result::Result<T, Box<dyn StdError + Send + Sync>>;
 
 pub struct Loaded {
     pub snapshot: Snapshot,
-    pub generation: u64,
+    pub generations: Generations,
     pub logs: BTreeMap<TableId, TableLog>,
     pub recent: Changes,
 }
 
-pub fn read_generation(stored: &ReadTransaction) -> Result<u64> {
-    let Some(table) = existing(stored.open_table(GENERATION))? else { return Ok(0) };
-    Ok(table.get(())?.ok_or("the count of commits is missing")?.value())
+pub fn read_generations(stored: &ReadTransaction) -> Result<Generations> {
+    let Some(table) = existing(stored.open_table(GENERATIONS))? else {
+        return Ok(Generations::default());
+    };
+    let [tables, recent] = table.get(())?.ok_or("the generations are missing")?.value();
+    Ok(Generations { tables, recent })
 }
 
 fn read_catalog(stored: &ReadTransaction) -> Result<Catalog> {
@@ -42,8 +45,8 @@ pub fn load(
     memory: &Arc<Memory>,
     progress: &dyn Fn(u64, u64),
 ) -> Result<Loaded> {
-    let (catalog, generation) = (read_catalog(stored)?, read_generation(stored)?);
-    let recent = recent.after(generation)?;
+    let catalog = read_catalog(stored)?;
+    let (generations, recent) = recent.after(read_generations(stored)?)?;
     let (mut snapshot, mut logs) = (Snapshot::default(), BTreeMap::new());
     snapshot.next_table_id = catalog.next_table_id;
     for (name, collation) in catalog.databases {
@@ -65,7 +68,7 @@ pub fn load(
         recent.get(&id).map_or(Ok(()), |piece| add(piece))?;
         snapshot.add_table(replay.finish()?)?;
     }
-    Ok(Loaded { snapshot, generation, logs, recent: recent::changes(&recent) })
+    Ok(Loaded { snapshot, generations, logs, recent: recent::changes(&recent) })
 }
 
 /// Fills an empty table from the pieces of its log.

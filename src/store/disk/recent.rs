@@ -4,12 +4,11 @@
 //! here until a commit there takes them all along. That starts a new generation, which leaves the
 //! rows here out of date without a write to this file.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable};
 
-use super::format::{Header, Pieces, RECENT, existing};
+use super::format::{Generations, Header, Pieces, RECENT, existing};
 use crate::store::log::Log;
 use crate::store::snapshot::Snapshot;
 use crate::store::table::TableId;
@@ -65,12 +64,17 @@ impl Recent {
         Ok(Self { generation, pieces })
     }
 
-    /// The pieces that the large file lacks at this generation.
-    pub fn after(self, generation: u64) -> Result<BTreeMap<TableId, Vec<u8>>, &'static str> {
-        match self.generation.cmp(&generation) {
-            Ordering::Less => Ok(BTreeMap::new()),
-            Ordering::Equal => Ok(self.pieces),
-            Ordering::Greater => Err("its tables are older than its latest commits"),
+    /// Given what the large file has `stored`: what the files are at, and the pieces that it lacks.
+    pub fn after(
+        self,
+        stored: Generations,
+    ) -> Result<(Generations, BTreeMap<TableId, Vec<u8>>), &'static str> {
+        if self.generation == stored.tables {
+            Ok((Generations { recent: self.generation, ..stored }, self.pieces))
+        } else if self.generation == stored.recent {
+            Ok((stored, BTreeMap::new()))
+        } else {
+            Err("its two data files are from different moments or different servers")
         }
     }
 }

@@ -48,7 +48,9 @@ impl SmallFile {
         if about.blksize() <= PAGE as u64 {
             _ = fcntl_setfl(&file, OFlags::DIRECT);
         }
-        Ok(Self { file, image: Mutex::new(Image { bytes, len, changed: 0 }) })
+        // A copy, or growth that failed, can leave holes. The first sync fills them: on a full disk
+        // they would fail a commit after its header was written.
+        Ok(Self { file, image: Mutex::new(Image { bytes, len, changed: len }) })
     }
 }
 
