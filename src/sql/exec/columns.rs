@@ -157,7 +157,7 @@ impl<'a> Columns<'a> {
             selected(mask).for_each(|row| out[row] = rank(texts.get(row)));
             return Some(());
         }
-        let reader = Reader::of(self, column);
+        let reader = Reader::of(self.batch, column);
         for row in selected(mask) {
             out[row] = reader.with(row, |value| rank(mode, &value));
         }

@@ -176,7 +176,8 @@ impl<S: RowSink> Consumer for Emit<'_, S> {
         if mask.len() < MIN_LANE_ROWS {
             return Ok(false);
         }
-        let Some(readers) = readers(columns, &cx.query.outputs[..cx.query.columns.len()]) else {
+        let Some(readers) = readers(columns.batch, &cx.query.outputs[..cx.query.columns.len()])
+        else {
             return Ok(false);
         };
         for position in

@@ -102,7 +102,7 @@ impl Keys {
                     };
                 }
             } else if let Expr::Column(column) = *expr {
-                let reader = Reader::of(columns, column);
+                let reader = Reader::of(columns.batch, column);
                 for row in selected(mask) {
                     numbers[row] = reader.with(row, |value| table.add(numbers[row], mode, &value));
                 }

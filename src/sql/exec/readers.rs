@@ -1,6 +1,5 @@
 //! Reads bare columns from a leaf's arrays, choosing how once for the leaf rather than for each value.
 
-use super::columns::Columns;
 use crate::sql::plan::expr::Expr;
 use crate::store::{Batch, Lane, Value};
 
@@ -15,7 +14,7 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     #[inline]
-    pub fn of(&Columns { batch, .. }: &Columns<'a>, column: usize) -> Self {
+    pub fn of(batch: &'a Batch<'a>, column: usize) -> Self {
         Self { batch, column, plain: batch.plain_lane(column) }
     }
 
@@ -33,11 +32,11 @@ impl<'a> Reader<'a> {
 
 /// A reader for each of `exprs`, if they are few and all bare columns. The rest of the array is filler.
 #[inline]
-pub fn readers<'a>(columns: &Columns<'a>, exprs: &[Expr]) -> Option<[Reader<'a>; MAX_READERS]> {
-    let mut readers = [Reader { batch: columns.batch, column: 0, plain: None }; MAX_READERS];
+pub fn readers<'a>(batch: &'a Batch<'a>, exprs: &[Expr]) -> Option<[Reader<'a>; MAX_READERS]> {
+    let mut readers = [Reader { batch, column: 0, plain: None }; MAX_READERS];
     for (index, expr) in exprs.iter().enumerate() {
         let Expr::Column(column) = *expr else { return None };
-        *readers.get_mut(index)? = Reader::of(columns, column);
+        *readers.get_mut(index)? = Reader::of(batch, column);
     }
     Some(readers)
 }

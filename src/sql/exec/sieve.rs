@@ -158,7 +158,7 @@ impl Columns<'_> {
                         .map(|test| test.apply(self.batch, mask))
                 };
                 if items.len() > MAX_ITEMS || join(!truth, items, mask, by_item).is_none() {
-                    let reader = Reader::of(self, column);
+                    let reader = Reader::of(self.batch, column);
                     kernels::retain(mask, |row| {
                         reader.with(
                             row,
@@ -197,7 +197,8 @@ impl Columns<'_> {
         match *pair {
             _ if comparison == Comparison::NullSafeEqual => return None,
             [Expr::Column(column), Expr::Slot(slot)] => {
-                let (reader, constant) = (Reader::of(self, column), self.params.slots.get(slot));
+                let (reader, constant) =
+                    (Reader::of(self.batch, column), self.params.slots.get(slot));
                 kernels::retain(mask, |row| {
                     reader
                         .with(

@@ -137,7 +137,7 @@ impl Sorter {
         self.keep_candidates(cx, ranks, kept);
         if let Some(last) = self.last_wanted
             && kernels::count(kept) > 0
-            && let Some(readers) = readers(columns, outputs)
+            && let Some(readers) = readers(columns.batch, outputs)
         {
             let output = |row, index: usize| readers[index].with(row, |value| value);
             kernels::retain(kept, |row| {
@@ -178,7 +178,7 @@ impl Sorter {
                     self.rows.set_texts(first + index, width, texts.joined(), lengths);
                 }
                 Expr::Column(column) => {
-                    let reader = Reader::of(columns, column);
+                    let reader = Reader::of(columns.batch, column);
                     for (row, place) in places(index) {
                         reader.with(
                             row,
