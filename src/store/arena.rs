@@ -72,7 +72,7 @@ impl Space {
         (number, 0)
     }
 
-    /// Drop the result outside the lock: unmapping is slow, above all on an idle-priority thread.
+    /// Drop the result outside the lock: unmapping is slow.
     fn remove_chunk(&mut self, number: u64) -> Option<NodeBuffer> {
         self.mapped -= self.remove_free((number, 0));
         self.chunks.remove(&number).map(|(chunk, _)| chunk)

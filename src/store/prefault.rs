@@ -1,5 +1,4 @@
 //! A thread that takes the page faults of growing arenas, which are much of a load's time.
-#![allow(unsafe_code)]
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
@@ -18,7 +17,6 @@ pub(super) fn start(plan: &Plan) -> io::Result<Sender<Arc<Arena>>> {
     let (plan, (sender, grown)) = (plan.clone(), mpsc::channel::<Arc<Arena>>());
     thread::Builder::new().name("store-prefault".into()).spawn(move || {
         plan.release_thread();
-        run_only_when_idle();
         while let Ok(first) = grown.recv() {
             let (mut next, mut served) = (Some(first), Vec::new());
             while let Some(arena) = next {
@@ -31,10 +29,4 @@ pub(super) fn start(plan: &Plan) -> io::Result<Sender<Arc<Arena>>> {
         }
     })?;
     Ok(sender)
-}
-
-/// A writer takes its own faults if it must, so this thread should never take a CPU from one.
-fn run_only_when_idle() {
-    // SAFETY: zeros are a valid `sched_param`, which the call only reads. A refusal does no harm.
-    unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed()) };
 }
