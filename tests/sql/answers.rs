@@ -1,8 +1,9 @@
-//! Scripts whose answers were recorded from a real MySQL: `keys` and `sessions` from 9.6, and the others from 8.4.
+//! Scripts whose answers were recorded from a real MySQL: `keys`, `numbers` and `sessions` from 9.6, and the others from 8.4.
 //! They cover what MariaDB answers differently.
 //!
 //! Each line of a script is a statement, and the indented lines after it are its answer. To add one, write the
 //! statement and run `MYSQL_PORT=3306 cargo test --test sql -- --ignored record`.
+//! That server's root needs the `PASSWORD` of `tests/support/clients.rs`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use crate::common::Database;
 use crate::support::Server;
 use crate::wire::{self, Answer};
 
-const SCRIPTS: [&str; 5] = ["keys", "reads", "writes", "schemas", "sessions"];
+const SCRIPTS: [&str; 6] = ["keys", "numbers", "reads", "writes", "schemas", "sessions"];
 
 fn path(script: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/sql/answers", &format!("{script}.txt")].iter().collect()
@@ -91,6 +92,30 @@ fn a_decimal_variable_has_thirty_digits_in_a_computed_result() {
     assert_eq!(client.run("SELECT @d, CONCAT(@d), @e"), "1.00|1.00|2.00");
     client.run("INSERT INTO t (id, k, c) VALUES (9, 9, @d + 1)");
     assert_eq!(client.run("SELECT c FROM t WHERE id = 9"), "2.00");
+}
+
+#[test]
+fn a_floating_point_number_that_mysql_may_write_two_ways_is_not_made_a_string() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    client.run("CREATE TABLE t (x DOUBLE, y FLOAT, z FLOAT, v VARCHAR(60), t TEXT)");
+    client.run("INSERT INTO t (x, y, z) VALUES (1.234567891e-15, 1.23457e14, 0.1)");
+    for sql in [
+        "SELECT CONCAT(x) FROM t",
+        "SELECT COALESCE(y, '') FROM t",
+        "SELECT 1 FROM t WHERE x LIKE '%e%'",
+        "UPDATE t SET t = x",
+        "UPDATE t SET v = z",
+        "SELECT CONCAT(MIN(z)) FROM t",
+        "SELECT CONCAT(COALESCE(z, 1)) FROM t",
+    ] {
+        assert_eq!(client.error(sql).code(), 1235, "{sql}");
+    }
+    assert_eq!(client.run("SELECT CONCAT(z) FROM t"), "0.1");
+    assert_eq!(
+        client.run("UPDATE t SET z = 0.5, v = z; SELECT CONCAT(MIN(z), MIN(v)) FROM t"),
+        "0.50.5"
+    );
 }
 
 #[test]

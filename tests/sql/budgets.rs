@@ -1,5 +1,6 @@
-//! What small reads may cost, counted in allocations and bytes.
+//! What reads may cost, counted in allocations and bytes.
 
+use numapool::sql::Limits;
 use numapool::store::Value;
 
 use crate::allocations;
@@ -45,4 +46,30 @@ fn the_future_of_a_statement_is_small() {
     let database = Database::new();
     let (mut client, mut sink) = (database.login("root"), Probe::default());
     assert!(size_of_val(&client.session.query(b"SELECT 1", &mut sink)) <= 256);
+}
+
+#[test]
+fn a_key_of_many_long_parts_stops_at_the_limit() {
+    const LIMIT: usize = 1 << 20;
+    let database = Database::new();
+    let mut client = database.login("root");
+    let [letters, spaces] = ["a", " "].map(|unit| unit.repeat(LIMIT / 4));
+    client.run("CREATE TABLE t (a MEDIUMTEXT, s MEDIUMTEXT COLLATE utf8mb4_bin)");
+    client.run(&format!("INSERT INTO t VALUES ('{letters}', '{spaces}')"));
+    database.engine.set_limits(Limits { max_query_memory: LIMIT, ..Limits::default() });
+    let [a, s] = ["a", "s"].map(|column| [column; 200].join(","));
+    let counts: Vec<_> = (0..100).map(|n| format!("COUNT(DISTINCT a, s + {n}e0)")).collect();
+    for sql in [
+        format!("SELECT {} FROM t", counts.join(",")),
+        format!("SELECT COUNT(DISTINCT {a}) FROM t"),
+        format!("SELECT COUNT(DISTINCT s + 0e0, {a}) FROM t"),
+        format!("SELECT COUNT(*) FROM t GROUP BY {a}"),
+        format!("SELECT COUNT(*) FROM t GROUP BY {s}"),
+    ] {
+        let run = || assert_eq!(client.error(&sql).code(), 1038);
+        let usage = allocations::usage_of(run);
+        assert!(usage.peak < 8 * LIMIT, "{sql:.40} took {} bytes", usage.peak);
+    }
+    let run = || assert_eq!(client.run(&format!("SELECT COUNT(DISTINCT {s}) FROM t")), "1");
+    assert!(allocations::usage_of(run).peak < 8 * LIMIT);
 }

@@ -12,10 +12,12 @@ pub struct Usage {
     pub calls: usize,
     pub bytes: usize,
     pub freed: usize,
+    /// The most bytes that it held at once.
+    pub peak: usize,
 }
 
 thread_local! {
-    static USAGE: Cell<Usage> = const { Cell::new(Usage { calls: 0, bytes: 0, freed: 0 }) };
+    static USAGE: Cell<Usage> = const { Cell::new(Usage { calls: 0, bytes: 0, freed: 0, peak: 0 }) };
 }
 
 static ON_WORKERS: AtomicUsize = AtomicUsize::new(0);
@@ -29,7 +31,9 @@ unsafe impl GlobalAlloc for Counting {
             ON_WORKERS.fetch_add(1, Relaxed);
         }
         let usage = USAGE.get();
-        USAGE.set(Usage { calls: usage.calls + 1, bytes: usage.bytes + layout.size(), ..usage });
+        let bytes = usage.bytes + layout.size();
+        let peak = usage.peak.max(bytes.saturating_sub(usage.freed));
+        USAGE.set(Usage { calls: usage.calls + 1, bytes, peak, ..usage });
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
@@ -55,12 +59,9 @@ pub fn on_workers() -> usize {
 }
 
 pub fn usage_of(work: impl FnOnce()) -> Usage {
-    let before = USAGE.get();
+    let before = Usage { bytes: 0, freed: 0, peak: 0, ..USAGE.get() };
+    USAGE.set(before);
     work();
     let after = USAGE.get();
-    Usage {
-        calls: after.calls - before.calls,
-        bytes: after.bytes - before.bytes,
-        freed: after.freed - before.freed,
-    }
+    Usage { calls: after.calls - before.calls, ..after }
 }

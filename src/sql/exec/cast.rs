@@ -27,8 +27,12 @@ pub fn apply<'a>(
         Cast::To(ColumnType::Decimal { scale, .. }) if matches!(value, Value::Decimal(exact) if exact.scale() == *scale) => {
             value
         }
-        Cast::To(ty) => conform(ty, value, arena)
-            .ok_or_else(|| SqlError::out_of_range(&ty.to_string().to_uppercase()))?,
+        Cast::To(ty) => {
+            let result = conform(ty, value, arena)
+                .ok_or_else(|| SqlError::out_of_range(&ty.to_string().to_uppercase()))?;
+            result.bytes().map_or(Ok(()), |text| value.check_as_string(text))?;
+            result
+        }
         Cast::Number if let Some(exact) = value.bytes().and_then(exact_number) => exact,
         Cast::Number | Cast::Double => match value {
             // A write must not take 'abc' for 0, or `DELETE ... WHERE name = 0` would empty a table.
@@ -54,6 +58,7 @@ pub fn apply<'a>(
             )));
         }
         Cast::BesideBigint => value,
+        Cast::ExactFloat => value.check_as_double().map(|()| value)?,
         Cast::Hex => match value.bytes() {
             Some(bytes) if bytes.len() <= 8 => {
                 Value::UInt(bytes.iter().fold(0, |n, &byte| n << 8 | u64::from(byte)))

@@ -30,26 +30,28 @@ impl Distinct {
         aggregate: &'a Aggregate,
         group: usize,
         frame: &Frame<'a>,
+        limit: usize,
     ) -> Result<usize> {
         let before = self.memory();
-        let number = self.keys.add_row(group, parts(&aggregate.arguments), frame)?;
+        let number = self.keys.add_row(group, parts(&aggregate.arguments), frame, limit)?;
         if aggregate.function != Function::Count && number == self.values.len() {
             self.values.push(frame.value(&aggregate.arguments[0].0)?);
         }
         Ok(self.memory() - before)
     }
 
-    /// `None` if the arguments have to be computed row by row.
+    /// Also returns false if the arguments have to be computed row by row. The first of them may have been added.
     pub fn add_leaf(
         &mut self,
         aggregate: &Aggregate,
         groups: &[usize; BATCH_ROWS],
         columns: &Columns<'_>,
         mask: &[u8],
-    ) -> Result<Option<usize>> {
+        limit: usize,
+    ) -> Result<(usize, bool)> {
         let (before, mut numbers) = (self.memory(), *groups);
-        if !self.keys.add_leaf(parts(&aggregate.arguments), columns, mask, &mut numbers) {
-            return Ok(None);
+        if !self.keys.add_leaf(parts(&aggregate.arguments), columns, mask, &mut numbers, limit) {
+            return Ok((self.memory() - before, false));
         }
         if aggregate.function != Function::Count {
             for row in selected(mask) {
@@ -59,7 +61,7 @@ impl Distinct {
                 }
             }
         }
-        Ok(Some(self.memory() - before))
+        Ok((self.memory() - before, true))
     }
 
     /// Adds what later rows have seen. `groups` has our number for each of their groups.

@@ -80,6 +80,7 @@ impl Groups {
         let arena = Bump::new();
         for (key, _) in &grouping.keys {
             self.heads.push(cx.frame(row, &arena).value(key)?);
+            cx.reserve(self.heads.memory(), &mut self.reservation)?;
         }
         self.heads.extend(grouping.carried.iter().map(|&column| row.get(column)));
         self.open(grouping);
@@ -110,7 +111,7 @@ impl Groups {
         let frame = cx.frame(row, &arena);
         let group = match &grouping.keys[..] {
             [] => 0,
-            keys => self.keys.add_row(0, parts(keys), &frame)?,
+            keys => self.keys.add_row(0, parts(keys), &frame, cx.route.memory_limit)?,
         };
         if group == self.len {
             self.open_for(cx, grouping, row)?;
@@ -136,7 +137,9 @@ impl Groups {
                 accumulator.count += 1;
                 0
             }
-            _ if aggregate.distinct => self.distinct(index).add_row(aggregate, group, frame)?,
+            _ if aggregate.distinct => {
+                self.distinct(index).add_row(aggregate, group, frame, cx.route.memory_limit)?
+            }
             Some((argument, _)) => accumulator.add(aggregate, frame.value(argument)?)?,
         };
         self.hold(cx, growth)
@@ -165,7 +168,13 @@ impl Groups {
             return Ok(true);
         }
         let mut groups = [0; BATCH_ROWS];
-        if !self.keys.add_leaf(parts(&grouping.keys), columns, mask, &mut groups) {
+        if !self.keys.add_leaf(
+            parts(&grouping.keys),
+            columns,
+            mask,
+            &mut groups,
+            cx.route.memory_limit,
+        ) {
             return Ok(false);
         }
         if self.keys.len() > self.len {
@@ -193,7 +202,15 @@ impl Groups {
     ) -> Result<()> {
         let (aggregate, width) = (&grouping.aggregates[index], grouping.aggregates.len());
         let growth = if aggregate.distinct {
-            self.distinct(index).add_leaf(aggregate, groups, columns, mask)?
+            let (growth, is_added) = self.distinct(index).add_leaf(
+                aggregate,
+                groups,
+                columns,
+                mask,
+                cx.route.memory_limit,
+            )?;
+            self.hold(cx, growth)?;
+            is_added.then_some(0)
         } else {
             let place = |row: usize| groups[row] * width + index;
             Accumulator::add_leaf_to_each(&mut self.accumulators, place, aggregate, columns, mask)?

@@ -9,12 +9,14 @@ use super::compare::word;
 use super::eval::Frame;
 use super::kernels::{BATCH_ROWS, selected};
 use super::readers::Reader;
-use crate::sql::error::Result;
+use crate::sql::error::{Result, SqlError};
 use crate::sql::plan::expr::{Expr, Mode};
 use crate::store::Value;
 
 /// What a key takes in the hash table, which is two thirds full on average.
 const SLOT_BYTES: usize = 14;
+/// A longer text gives back the room that it took and did not keep, which is not counted.
+const LONG_TEXT: usize = 1024;
 
 /// The expressions of a key, each with how it compares.
 pub trait Parts<'e>: ExactSizeIterator<Item = (&'e Expr, Mode)> + Clone {}
@@ -70,31 +72,41 @@ impl Keys {
         })
     }
 
-    /// The number of a row's key.
+    /// The number of a row's key. It fails, and forgets all keys, once its parts pass `limit` bytes.
     pub fn add_row<'e>(
         &mut self,
         owner: usize,
         parts: impl Parts<'e>,
         frame: &Frame<'e>,
+        limit: usize,
     ) -> Result<usize> {
-        let mut tables = self.tables_for(parts.len()).iter_mut().zip(parts);
-        tables.try_fold(owner, |owner, (table, (expr, mode))| {
-            Ok(table.add(owner, mode, &frame.value(expr)?))
-        })
+        let (mut number, mut used) = (owner, 0);
+        for (table, (expr, mode)) in self.tables_for(parts.len()).iter_mut().zip(parts) {
+            number = table.add(number, mode, &frame.value(expr)?);
+            used += table.memory();
+            if used > limit {
+                *self = Self::default();
+                return Err(SqlError::query_memory(limit));
+            }
+        }
+        Ok(number)
     }
 
     /// Replaces the owner of each selected row, in `numbers`, with the number of its key. Returns
-    /// false, having added no whole key, if they have to be computed row by row.
+    /// false, having added no whole key, if they have to be computed row by row or pass `limit` bytes.
     pub fn add_leaf<'e>(
         &mut self,
         parts: impl Parts<'e>,
         columns: &Columns<'_>,
         mask: &[u8],
         numbers: &mut [usize; BATCH_ROWS],
+        limit: usize,
     ) -> bool {
-        let (mut scratch, mut words) = (Scratch::default(), [0; BATCH_ROWS]);
+        let (mut scratch, mut words, mut used) = (Scratch::default(), [0; BATCH_ROWS], 0);
         for (table, (expr, mode)) in self.tables_for(parts.len()).iter_mut().zip(parts) {
-            if let Some(present) = columns.words(expr, mask, &mut scratch, &mut words) {
+            if used > limit {
+                return false;
+            } else if let Some(present) = columns.words(expr, mask, &mut scratch, &mut words) {
                 for row in selected(mask) {
                     numbers[row] = match present[row] {
                         0 => table.add(numbers[row], mode, &Value::Null),
@@ -109,6 +121,7 @@ impl Keys {
             } else {
                 return false;
             }
+            used += table.memory();
         }
         true
     }
@@ -191,13 +204,25 @@ impl Table {
         match (value, mode) {
             (Value::Null, _) => return self.add_word(owner, 0, Form::Null),
             (Value::Text(text) | Value::Bytes(text), Mode::Text(collation)) => {
-                collation.write_identity(text, &mut self.bytes)
+                collation.write_identity(text, &mut self.bytes);
+                if text.len() > LONG_TEXT {
+                    return self.add_long(owner);
+                }
             }
             _ if let Some(word) = word(value) => return self.add_word(owner, word, Form::Word),
             (Value::Decimal(wide), _) => wide.write_key(&mut self.bytes),
             _ => unreachable!("a string is compared as text"),
         }
         self.add_written(owner)
+    }
+
+    #[cold]
+    fn add_long(&mut self, owner: usize) -> usize {
+        let number = self.add_written(owner);
+        if self.bytes.capacity() > 4 * self.bytes.len() {
+            self.bytes.shrink_to(2 * self.bytes.len());
+        }
+        number
     }
 
     #[inline(always)]

@@ -1,8 +1,6 @@
 //! `IN` lists of constants, sorted once for each execution and searched by rank.
 
-use std::cmp::Ordering;
-
-use super::compare::{compare, order, ordered_bits, rank};
+use super::compare::{order, ordered_bits, rank};
 use crate::sql::plan::expr::Mode;
 use crate::sql::values::{Params, Values};
 use crate::store::Value;
@@ -17,14 +15,19 @@ fn rank_in_list(mode: Mode, value: &Value<'_>) -> i64 {
     }
 }
 
-/// Fills `sorted` with the rank and the slot of each of `items`. A NULL comes first.
+fn is_floating(value: &Value<'_>) -> bool {
+    matches!(value, Value::Float(_) | Value::Double(_))
+}
+
+/// Fills `sorted` with the rank and the slot of each of `items`. A NULL comes first, and so does
+/// a floating-point number among those of its rank.
 pub fn sort(mode: Mode, items: &[usize], slots: &Values, sorted: &mut Vec<(i64, usize)>) {
     sorted.clear();
     sorted.extend(items.iter().map(|&slot| (rank_in_list(mode, &slots.get(slot)), slot)));
     sorted.sort_unstable_by(|a, b| {
-        a.0.cmp(&b.0).then_with(|| match mode {
-            Mode::Text(_) => order(mode, &slots.get(a.1), &slots.get(b.1)),
-            _ => Ordering::Equal,
+        a.0.cmp(&b.0).then_with(|| match (slots.get(a.1), slots.get(b.1)) {
+            (a, b) if is_floating(&a) || is_floating(&b) => is_floating(&b).cmp(&is_floating(&a)),
+            (a, b) => order(mode, &a, &b),
         })
     });
 }
@@ -46,13 +49,8 @@ pub fn contains(mode: Mode, params: &Params, list: usize, value: &Value<'_>) -> 
     (!params.slots.is_null(sorted[0].1)).then_some(false)
 }
 
+/// A floating-point number equals every number of its rank.
 fn is_among(mode: Mode, ties: &[(i64, usize)], slots: &Values, value: &Value<'_>) -> bool {
-    match mode {
-        Mode::Text(_) => {
-            ties.binary_search_by(|item| order(mode, &slots.get(item.1), value)).is_ok()
-        }
-        _ => ties
-            .iter()
-            .any(|item| compare(mode, &slots.get(item.1), value) == Some(Ordering::Equal)),
-    }
+    is_floating(&slots.get(ties[0].1))
+        || ties.binary_search_by(|item| order(mode, &slots.get(item.1), value)).is_ok()
 }

@@ -91,7 +91,7 @@ impl Sorter {
             return Ok(());
         }
         if let Some(seen) = &mut self.seen
-            && seen.len() > seen.add_row(0, key_parts(cx.query), &frame)?
+            && seen.len() > seen.add_row(0, key_parts(cx.query), &frame, cx.route.memory_limit)?
         {
             return Ok(());
         }
@@ -119,7 +119,13 @@ impl Sorter {
         if let Some(seen) = &mut self.seen {
             let (mut known, mut numbers) = (seen.len(), [0; BATCH_ROWS]);
             // What has keys has ranks, so the rows that are marked as seen here are not offered again.
-            if !seen.add_leaf(key_parts(cx.query), columns, mask, &mut numbers) {
+            if !seen.add_leaf(
+                key_parts(cx.query),
+                columns,
+                mask,
+                &mut numbers,
+                cx.route.memory_limit,
+            ) {
                 return Ok(false);
             }
             kernels::retain(kept, |row| {

@@ -49,6 +49,8 @@ pub enum Cast {
     AtMost(u8),
     /// Checks that a double beside a BIGINT column stands for no more than one of its values.
     BesideBigint,
+    /// A computed FLOAT on its way to a string.
+    ExactFloat,
     /// A hexadecimal literal to an integer.
     Hex,
     DateTime,

@@ -195,6 +195,11 @@ impl Typed {
             }
             Class::Text(own) if own != Collation::Binary && charset == "utf8mb4" => self.expr,
             Class::Text(_) => self.expr.cast(Cast::Repertoire(collation)),
+            _ if matches!(self.ty, ColumnType::Float { .. })
+                && !matches!(self.expr, Expr::Column(_)) =>
+            {
+                self.expr.cast(Cast::ExactFloat).cast(Cast::To(string(collation)))
+            }
             _ => self.settled().cast(Cast::To(string(collation))),
         }
     }

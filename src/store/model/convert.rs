@@ -152,9 +152,8 @@ impl Column {
                 Some(numeral) if numeral.rest.is_empty() => Ok(numeral.to_decimal(scale)),
                 _ => Err(self.incorrect(ErrorKind::BadValue, "decimal", value)),
             },
-            Value::Float(_) | Value::Double(_) => {
-                self.decimal(Value::Text(format!("{:e}", value.to_f64()).as_bytes()), scale)
-            }
+            Value::Float(_) | Value::Double(_) => self
+                .decimal(Value::Text(zmij::Buffer::new().format(value.to_f64()).as_bytes()), scale),
             _ => Ok(value.to_decimal().and_then(|number| number.round(scale))),
         }
     }
@@ -217,7 +216,7 @@ impl Column {
         scratch: &'a mut Vec<u8>,
     ) -> Result<&'a [u8]> {
         if let ColumnType::Char { len, collation: Collation::Binary } = self.ty {
-            value.write_text(scratch);
+            self.write_as_string(value, scratch)?;
             scratch.resize(scratch.len().max(len as usize), 0);
             return self.within_length(scratch, collation);
         }
@@ -229,7 +228,7 @@ impl Column {
             }
             (_, Some(text)) => text,
             (_, None) => {
-                value.write_text(scratch);
+                self.write_as_string(value, scratch)?;
                 scratch
             }
         };
@@ -243,6 +242,13 @@ impl Column {
             ));
         }
         self.within_length(text, collation)
+    }
+
+    /// MySQL may store a FLOAT with the digits of a DOUBLE, and shortens either for TEXT as in an expression.
+    fn write_as_string(&self, value: Value<'_>, out: &mut Vec<u8>) -> Result<()> {
+        value.write_text(out);
+        value.check_as_double()?;
+        if matches!(self.ty, ColumnType::Text { .. }) { value.check_as_string(out) } else { Ok(()) }
     }
 
     /// Drops trailing spaces that do not fit, and all of them for CHAR.

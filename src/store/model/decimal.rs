@@ -145,7 +145,7 @@ impl Decimal {
 
     /// The shortest decimal that reads back as `number`.
     pub fn from_f64(number: f64) -> Option<Self> {
-        Self::parse(format!("{number:e}").as_bytes())
+        Self::parse(zmij::Buffer::new().format(number).trim_end_matches(".0").as_bytes())
     }
 
     /// Digits after the point.

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use super::decimal::{Decimal, Numeral};
 use super::temporal::{DateTime, Time};
+use crate::store::error::{Error, Result};
 
 /// A value that borrows its string. `==` compares structure; it is not SQL's comparison.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -78,7 +79,10 @@ impl<'a> Value<'a> {
             Self::Float(number) if write_plain(number, FLOAT_DIGITS, out) => {}
             Self::Double(number) if write_plain(number, usize::MAX, out) => {}
             Self::Float(number) => write_float(format_args!("{number:.*e}", FLOAT_DIGITS - 1), out),
-            Self::Double(number) => write_float(format_args!("{number:e}"), out),
+            // Of two shortest forms that are equally near, `zmij` takes the even one, as MySQL does and `{:e}` does not.
+            Self::Double(number) => {
+                write_float(format_args!("{}", zmij::Buffer::new().format(number)), out)
+            }
             Self::Decimal(number) => number.write_text(out),
             Self::Text(bytes) | Self::Bytes(bytes) | Self::Enum(_, bytes) => {
                 out.extend_from_slice(bytes)
@@ -104,6 +108,26 @@ impl<'a> Value<'a> {
             Self::Text(text) | Self::Bytes(text) => Numeral::scan(text)
                 .map_or(0.0, |numeral| numeral.to_f64().clamp(f64::MIN, f64::MAX)),
             _ => self.to_decimal().map_or(0.0, Decimal::to_f64),
+        }
+    }
+
+    /// Refuses `text`, its written form, as a string if MySQL would shorten it. How it does that depends on the plan.
+    pub fn check_as_string(&self, text: &[u8]) -> Result<()> {
+        match (self, text.len()) {
+            (Self::Float(_), 13..) | (Self::Double(_), 23..) => Err(Error::unsupported(
+                format_args!("a floating-point number as long as {self} as a string"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a FLOAT that a DOUBLE would show with more digits, where MySQL may make a string of either.
+    pub fn check_as_double(&self) -> Result<()> {
+        match *self {
+            Self::Float(number) if Self::Double(number.into()).to_string() != self.to_string() => {
+                Err(Error::unsupported(format_args!("the inexact FLOAT {self} as a string here")))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -185,18 +209,21 @@ fn write_plain<F: zmij::Float + Into<f64>>(number: F, most: usize, out: &mut Vec
     is_plain
 }
 
-/// Lays out a number given in Rust's exponent form as MySQL does: plainly, unless that takes over
-/// 15 zeros or places.
-fn write_float(scientific: fmt::Arguments<'_>, out: &mut Vec<u8>) {
+/// Lays out a `numeral` as MySQL does: plainly, unless that takes over 15 zeros or places.
+fn write_float(numeral: fmt::Arguments<'_>, out: &mut Vec<u8>) {
     let mut buffer = std::io::Cursor::new([0; 32]);
-    buffer.write_fmt(scientific).expect("a double takes at most 24 bytes");
+    buffer.write_fmt(numeral).expect("a double takes at most 24 bytes");
     let text =
         std::str::from_utf8(&buffer.get_ref()[..buffer.position() as usize]).unwrap_or_default();
+    let (sign, text) = text.split_at(usize::from(text.starts_with('-')));
     let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
-    let exponent: i32 = exponent.parse().unwrap_or(0);
-    let (first, rest) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let (sign, first) = first.split_at(usize::from(first.starts_with('-')));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let mut all = [b'0'; 32];
+    all.iter_mut().zip(whole.bytes().chain(fraction.bytes())).for_each(|(to, digit)| *to = digit);
+    let zeros = all.iter().position(|&digit| digit != b'0').unwrap_or(0);
+    let (first, rest) = std::str::from_utf8(&all[zeros..]).unwrap_or("0").split_at(1);
     let rest = rest.trim_end_matches('0');
+    let exponent = exponent.parse().unwrap_or(0) + whole.len() as i32 - 1 - zeros as i32;
     let places = exponent.unsigned_abs() as usize;
     let point = if rest.is_empty() { "" } else { "." };
     let _ = match exponent {
