@@ -114,3 +114,15 @@ fn a_scan_stops_for_kill_for_its_deadline_and_when_its_client_leaves() {
         ROWS.to_string()
     );
 }
+
+#[test]
+fn the_copy_that_cuts_a_sort_counts_towards_its_limit_and_is_made_only_if_it_frees_room() {
+    let database = Database::new();
+    let mut client = database.with_rows(2000);
+    // The rows fit, and half as many again do not.
+    database.engine.set_limits(Limits { max_query_memory: 320_000, ..Limits::default() });
+    for sql in ["SELECT c FROM t ORDER BY c", "SELECT DISTINCT c FROM t ORDER BY c"] {
+        assert_eq!(client.run(sql).lines().count(), 2000, "{sql}");
+    }
+    assert_eq!(client.error("SELECT c FROM t ORDER BY c LIMIT 1000").code(), 1038);
+}

@@ -13,7 +13,7 @@ use super::order::{Entry, compare_entries, compare_rows, sort};
 use super::readers::{Reader, readers};
 use super::scan::Context;
 use crate::sql::error::Result;
-use crate::sql::memory::Reservation;
+use crate::sql::memory::{Reservation, WorkingMemory};
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::query::{Query, SortKey};
 use crate::sql::values::Values;
@@ -100,8 +100,7 @@ impl Sorter {
             self.rows.push(frame.value(output)?);
             cx.reserve(self.memory(), &mut self.reservation)?;
         }
-        self.cut_if_due(cx);
-        Ok(())
+        self.cut_if_due(cx)
     }
 
     /// Adds the selected rows of a leaf, or returns false if their first key has to be computed row by row.
@@ -153,7 +152,7 @@ impl Sorter {
         }
         if kernels::count(kept) > 0 {
             self.copy(cx, columns, ranks, kept)?;
-            self.cut_if_due(cx);
+            self.cut_if_due(cx)?;
         }
         cx.reserve(self.memory(), &mut self.reservation).map(|()| true)
     }
@@ -231,36 +230,52 @@ impl Sorter {
                 self.rows.extend_from(&later.rows, entry.start, cx.query.outputs.len());
             }
         }
-        self.cut_if_due(cx);
+        self.cut_if_due(cx)?;
         cx.reserve(self.memory(), &mut self.reservation)
     }
 
     #[inline]
-    fn cut_if_due(&mut self, cx: &Context<'_>) {
+    fn cut_if_due(&mut self, cx: &Context<'_>) -> Result<()> {
         let half = self.len() / 2;
         if self.len() >= FIRST_CUT
             && half >= self.survivors
             && (cx.query.distinct || half as u64 >= cx.route.wanted)
         {
-            self.cut(cx);
+            self.cut(cx)?;
         }
+        Ok(())
     }
 
-    fn cut(&mut self, cx: &Context<'_>) {
+    fn cut(&mut self, cx: &Context<'_>) -> Result<()> {
         let before = self.len();
         self.sort(cx);
+        let dropped_many = self.len() < before - before / 8;
+        if dropped_many {
+            self.compact(cx)?;
+        }
+        self.survivors = self.len();
+        if self.len() as u64 == cx.route.wanted {
+            (self.last_wanted, self.seen) = (self.entries.last().copied(), None);
+        } else if dropped_many {
+            self.seen.get_or_insert_default();
+        }
+        Ok(())
+    }
+
+    /// Copies the rows that still have entries to a new buffer. Both count towards the limit meanwhile.
+    fn compact(&mut self, cx: &Context<'_>) -> Result<()> {
+        let held = self.memory();
         self.spare.clear();
         for entry in &mut self.entries {
             let start = std::mem::replace(&mut entry.start, self.spare.len());
             self.spare.extend_from(&self.rows, start, cx.query.outputs.len());
+            cx.reserve(held + self.spare.memory(), &mut self.reservation)?;
         }
         std::mem::swap(&mut self.rows, &mut self.spare);
-        self.survivors = self.len();
-        if self.len() as u64 == cx.route.wanted {
-            (self.last_wanted, self.seen) = (self.entries.last().copied(), None);
-        } else if self.len() < before - before / 8 {
-            self.seen.get_or_insert_default();
+        if self.spare.memory() > WorkingMemory::UNCOUNTED {
+            self.spare = Values::default();
         }
+        Ok(())
     }
 
     /// Sorts the rows, and drops duplicates and those past the limit. Rows that tie stay in their order.
