@@ -122,7 +122,8 @@ fn the_copy_that_cuts_a_sort_counts_towards_its_limit_and_is_made_only_if_it_fre
     // The rows fit, and half as many again do not.
     database.engine.set_limits(Limits { max_query_memory: 320_000, ..Limits::default() });
     for sql in ["SELECT c FROM t ORDER BY c", "SELECT DISTINCT c FROM t ORDER BY c"] {
-        assert_eq!(client.run(sql).lines().count(), 2000, "{sql}");
+        client.run(sql);
+        assert_eq!(client.session.report().rows_sent, 2000, "{sql}");
     }
     assert_eq!(client.error("SELECT c FROM t ORDER BY c LIMIT 1000").code(), 1038);
 }
