@@ -29,8 +29,8 @@ pub use error::{Error, ErrorKind};
 pub use handle::{Options, Store};
 pub use index::Index;
 pub use model::{
-    Collation, Column, ColumnDefault, ColumnType, DateTime, Decimal, Fit, ForeignKey, IndexDef,
-    KeyPart, OwnedValue, TableDef, Time, Value,
+    Collation, Column, ColumnDefault, ColumnType, DateTime, Decimal, EXACT_DOUBLES, Fit,
+    ForeignKey, IndexDef, KeyPart, OwnedValue, TableDef, Time, Value,
 };
 pub use placement::NodeBytes;
 pub use snapshot::{Database, Snapshot};

@@ -5,10 +5,7 @@ use bumpalo::Bump;
 use super::compare::integer;
 use crate::sql::error::{Result, SqlError, excerpt};
 use crate::sql::plan::expr::Cast;
-use crate::store::{Collation, ColumnType, Decimal, Value};
-
-/// Past this, several integers are equal to one double.
-pub const EXACT_DOUBLES: f64 = (1u64 << 53) as f64;
+use crate::store::{Collation, ColumnType, Decimal, EXACT_DOUBLES, Value};
 
 pub fn apply<'a>(
     cast: &Cast,

@@ -2,11 +2,10 @@
 
 use std::ops::{Bound, Range};
 
-use super::cast::EXACT_DOUBLES;
 use super::like;
 use crate::sql::plan::query::{Access, KeyRange, Query};
 use crate::sql::values::Values;
-use crate::store::{ColumnType, Fit, Index, Table, TableDef, Value};
+use crate::store::{ColumnType, EXACT_DOUBLES, Fit, Index, Table, TableDef, Value};
 
 /// What reaching a row through a secondary index costs, against reading it in place.
 const FETCH_COST: u64 = 6;

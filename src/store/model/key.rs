@@ -25,7 +25,7 @@ pub enum Fit {
 }
 
 /// Doubles tell all integers below this apart.
-const EXACT_DOUBLES: f64 = (1_u64 << 53) as f64;
+pub const EXACT_DOUBLES: f64 = (1_u64 << 53) as f64;
 
 impl Column {
     /// Appends the key of one of the column's cells.

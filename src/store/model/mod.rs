@@ -16,7 +16,7 @@ mod weights;
 pub(super) use cell::{Cell, Width, read_record};
 pub use collation::Collation;
 pub use decimal::Decimal;
-pub use key::Fit;
+pub use key::{EXACT_DOUBLES, Fit};
 pub use schema::{Column, ColumnDefault, ForeignKey, IndexDef, KeyPart, TableDef};
 pub use temporal::{DateTime, Time};
 pub use types::ColumnType;

@@ -6,7 +6,7 @@ use super::build::{Piece, build_leaf};
 use super::leaf::Leaf;
 use super::node::{Branch, Node, Tree};
 use super::page::Layout;
-use super::search::Probe;
+use super::search::{Probe, gallop};
 use crate::store::error::Result;
 use crate::store::model::Cell;
 
@@ -114,13 +114,7 @@ impl Rewrite<'_> {
             };
             let child = child_of(first);
             // Galloping, since scattered edits seldom share a child.
-            let mut reach = 1;
-            while reach < edits.len() && child_of(&edits[reach]) == child {
-                reach *= 2;
-            }
-            let unsure = reach / 2 + 1..reach.min(edits.len());
-            let count =
-                unsure.start + edits[unsure].partition_point(|edit| child_of(edit) == child);
+            let count = gallop(edits.len(), 0, |at| at == 0 || child_of(&edits[at]) == child);
             let own;
             (own, edits) = edits.split_at(count);
             children.extend_from_slice(&branch.children[copied..child]);
