@@ -4,6 +4,7 @@ mod admission;
 #[path = "../support/allocations.rs"]
 mod allocations;
 mod beside_tokio;
+mod broadcast;
 mod budgets;
 mod imbalance;
 mod levels;

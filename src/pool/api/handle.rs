@@ -105,6 +105,27 @@ impl Handle {
         self.shared.spawn_blocking(closure)
     }
 
+    /// Runs a closure once on each worker, ahead of its queue, to reach what the threads keep for
+    /// themselves: an allocator's cache, a batch of metrics. It gives a handle for each worker.
+    ///
+    /// Sleeping workers are woken, and a worker that is told to leave meanwhile runs it first.
+    ///
+    /// ```
+    /// use std::collections::HashSet;
+    ///
+    /// let pool = numapool::Pool::builder().workers(3).build()?;
+    /// let calls = pool.broadcast(|| std::thread::current().id());
+    /// let threads: HashSet<_> = calls.into_iter().flat_map(numapool::block_on).collect();
+    /// assert_eq!(threads.len(), 3);
+    /// # Ok::<(), numapool::BuildError>(())
+    /// ```
+    pub fn broadcast<T: Send + 'static>(
+        &self,
+        closure: impl Fn() -> T + Send + Sync + 'static,
+    ) -> Vec<JoinHandle<T>> {
+        self.shared.broadcast(closure)
+    }
+
     /// Runs `future` to its end on the calling thread. It may spawn, and use timers and sockets.
     ///
     /// # Panics

@@ -171,9 +171,9 @@ impl Shared {
         let _ = report.send(pinned);
         loop {
             worker.serve();
-            // Under this lock, `fill_seat` finds either a thread that will stay or a free seat.
+            // Under this lock, `fill_seat` and `broadcast` find a thread that will stay or none.
             let mut pin = seat.pin.lock();
-            if !worker.is_wanted() {
+            if !worker.is_wanted() && !seat.has_errands() {
                 drop(worker);
                 pin.thread = None;
                 break;

@@ -121,9 +121,7 @@ impl Shared {
         self: &Arc<Self>,
         closure: impl FnOnce() -> T + Send + 'static,
     ) -> JoinHandle<T> {
-        // SAFETY: the home is a constant.
-        let (task, handle) =
-            unsafe { task::new(async { closure() }, &NeverSuspends, Ticket::default()) };
+        let (task, handle) = closure_task(closure);
         self.blocking.push(task, || {
             let pool = self.clone();
             self.options.spawn("np-blocking".into(), move || {
@@ -136,6 +134,28 @@ impl Shared {
             })
         });
         handle
+    }
+
+    /// Gives each worker an errand that calls `closure`.
+    pub fn broadcast<T: Send + 'static>(
+        &self,
+        closure: impl Fn() -> T + Send + Sync + 'static,
+    ) -> Vec<JoinHandle<T>> {
+        let (closure, mut handles) = (Arc::new(closure), Vec::new());
+        for domain in &self.domains {
+            for (index, seat) in domain.seats().enumerate() {
+                let pin = seat.pin.lock();
+                if pin.thread.is_some() && self.wants(domain, index) {
+                    let closure = Arc::clone(&closure);
+                    let (task, handle) = closure_task(move || closure());
+                    seat.errands.lock().push(task);
+                    drop(pin);
+                    seat.summon();
+                    handles.push(handle);
+                }
+            }
+        }
+        handles
     }
 }
 
@@ -160,7 +180,14 @@ impl Home for Domain {
     }
 }
 
-/// The home of blocking closures.
+fn closure_task<T: Send + 'static>(
+    closure: impl FnOnce() -> T + Send + 'static,
+) -> (Task, JoinHandle<T>) {
+    // SAFETY: the home is a constant.
+    unsafe { task::new(async { closure() }, &NeverSuspends, Ticket::default()) }
+}
+
+/// The home of blocking closures and errands.
 struct NeverSuspends;
 
 impl Home for NeverSuspends {

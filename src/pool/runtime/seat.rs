@@ -14,6 +14,7 @@ use crate::pool::queue::{LocalQueue, Registry};
 use crate::pool::sleep::Parker;
 use crate::pool::stats::WorkerCounters;
 use crate::pool::sync::Mutex;
+use crate::pool::task::Task;
 use crate::topology::CpuSet;
 
 /// Timers and sockets keep their seat alive. The padding keeps the count to one worker's cache.
@@ -34,6 +35,8 @@ pub struct Seat {
     /// Which L3 cache the worker is kept on.
     pub l3: AtomicU32,
     pub pin: Mutex<Pin>,
+    /// Closures that only this worker may run. They are added under the lock of `pin`.
+    pub errands: Mutex<Vec<Task>>,
 }
 
 /// What a worker is doing.
@@ -105,6 +108,7 @@ impl Seat {
             shunned: AtomicBool::new(true),
             l3: AtomicU32::new(0),
             pin: Mutex::default(),
+            errands: Mutex::default(),
         }
     }
 
@@ -121,7 +125,11 @@ impl Seat {
         self.parker.unpark(|| self.reactor.wake());
     }
 
-    /// Has the worker read the settings again, and see whether it is to stop.
+    pub fn has_errands(&self) -> bool {
+        !self.errands.lock().is_empty()
+    }
+
+    /// Has the worker read the settings again, run its errands, and see whether it is to stop.
     pub fn summon(&self) {
         self.status.attention.store(true, Release);
         self.unpark();

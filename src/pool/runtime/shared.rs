@@ -192,6 +192,11 @@ impl Shared {
         self.stage.load(SeqCst) >= stage as u8
     }
 
+    /// Whether the seat at `index` in `domain` is to have a worker.
+    pub fn wants(&self, domain: &Domain, index: usize) -> bool {
+        index < domain.workers() && !self.has_reached(Stage::Stopping)
+    }
+
     pub fn advance_to(&self, stage: Stage) {
         self.stage.fetch_max(stage as u8, SeqCst);
     }

@@ -4,7 +4,6 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::seat::Phase;
-use super::shared::Stage;
 use super::worker::Worker;
 use crate::pool::class::Level;
 use crate::pool::clock::{self, Nanos};
@@ -34,10 +33,11 @@ impl Worker<'_> {
     }
 
     pub fn is_wanted(&self) -> bool {
-        self.index < self.domain.workers() && !self.shared.has_reached(Stage::Stopping)
+        self.shared.wants(self.domain, self.index)
     }
 
-    /// Takes in new settings, if the worker has been summoned. Says whether it is to carry on.
+    /// Takes in new settings, if the worker has been summoned. Says whether it may carry on with
+    /// its tasks, or has to stop or run errands.
     #[inline]
     pub fn heed_summons(&self) -> bool {
         let attention = &self.seat.status.attention;
@@ -45,12 +45,12 @@ impl Worker<'_> {
             return true;
         }
         self.reload_plan();
-        let wanted = self.is_wanted();
-        if !wanted {
+        let carry_on = self.is_wanted() && !self.seat.has_errands();
+        if !carry_on {
             // The caller may be in the midst of a poll, and the loop must hear of it too.
             attention.store(true, Relaxed);
         }
-        wanted
+        carry_on
     }
 
     /// Sockets leave a worker that has more than its share.

@@ -34,9 +34,13 @@ impl Worker<'_> {
     fn work(&self) {
         let attention = &self.seat.status.attention;
         loop {
-            let now = self.close_window();
+            let mut now = self.close_window();
             if !self.heed_summons() {
-                return;
+                self.run_errands();
+                if !self.is_wanted() {
+                    return;
+                }
+                now = self.close_window();
             }
             self.look_around(now);
             if !self.open_window(now) {
@@ -50,6 +54,15 @@ impl Worker<'_> {
                     break;
                 }
             }
+        }
+    }
+
+    #[cold]
+    fn run_errands(&self) {
+        let errands = std::mem::take(&mut *self.seat.errands.lock());
+        for mut errand in errands {
+            errand.poll();
+            errand.finish();
         }
     }
 
