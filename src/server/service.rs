@@ -73,7 +73,8 @@ impl Startup {
             );
         }
         trim::keep_heap_returnable();
-        let pool = Pool::builder().plan(plan.clone()).build()?;
+        let (trimmer, trim_requests) = Trimmer::new();
+        let pool = Pool::builder().plan(plan.clone()).on_thread_stop(trimmer.hook()).build()?;
         let memory_limit = config.limits.table_memory();
         let options =
             store::Options { memory_limit: Some(memory_limit), progress: Some(Box::new(progress)) };
@@ -83,11 +84,13 @@ impl Startup {
             engine: Engine::new(store, pool.handle().clone(), config.limits.for_sql()),
             registry: Arc::default(),
             stats: Stats::new(),
-            trimmer: Trimmer::start(plan.clone())?,
+            trimmer,
             started: Instant::now(),
         });
         shared.registry.follow(&plan);
         prepare(&shared.engine, &pool)?;
+        trim::trim_own_pages();
+        trim_requests.serve(pool.handle().clone())?;
         shared.trimmer.request();
         let gauges = Arc::new(Gauges::new(Arc::clone(&shared), pool.handle().clone()));
         gauges.set_memory_limit(memory_limit);

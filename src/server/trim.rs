@@ -3,11 +3,13 @@
 //! The allocator does so only in the course of later allocations, and a server that is idle or
 //! serves point selects makes none.
 
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 use std::{io, thread};
 
-use crate::topology::{Plan, memory};
+use crate::topology::memory;
+use crate::{Handle, block_on};
 
 /// A statement that ran this long may have freed much.
 pub(super) const HEAVY: Duration = Duration::from_millis(10);
@@ -23,23 +25,49 @@ pub(super) fn keep_heap_returnable() {
     memory::refuse_huge_pages_so_far();
 }
 
-/// A thread that sleeps until it is asked to trim, and ends when this is dropped.
-pub(super) struct Trimmer(SyncSender<()>);
+/// Gives back the calling thread's empty pages, and those that no thread owns. A page stays its
+/// thread's until that thread looks at it, even when others have freed all that was in it.
+pub(super) fn trim_own_pages() {
+    mimalloc::collect(true);
+}
+
+/// Asks for trims. The thread that makes them ends when this is dropped.
+pub(super) struct Trimmer(Arc<SyncSender<()>>);
+
+/// The other end of a [`Trimmer`].
+pub(super) struct Requests(Receiver<()>);
 
 impl Trimmer {
-    pub(super) fn start(plan: Plan) -> io::Result<Self> {
-        let (sender, requests) = mpsc::sync_channel(1);
-        thread::Builder::new().name("trim".into()).spawn(move || {
-            plan.release_thread();
-            for () in requests {
-                thread::sleep(PAUSE);
-                mimalloc::collect(true);
-            }
-        })?;
-        Ok(Self(sender))
+    pub(super) fn new() -> (Self, Requests) {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        (Self(Arc::new(sender)), Requests(receiver))
     }
 
     pub(super) fn request(&self) {
         self.0.try_send(()).ok();
+    }
+
+    /// For the end of a thread, which lets go of its pages but does not give them back.
+    pub(super) fn hook(&self) -> impl Fn() + Send + Sync + use<> {
+        let trimmer = Arc::downgrade(&self.0);
+        move || trimmer.upgrade().into_iter().for_each(|sender| Self(sender).request())
+    }
+}
+
+impl Requests {
+    /// Starts a thread that sleeps until it is asked to trim.
+    pub(super) fn serve(self, pool: Handle) -> io::Result<()> {
+        let serve = move || {
+            pool.plan().release_thread();
+            for () in self.0 {
+                thread::sleep(PAUSE);
+                // First here, so that no worker spends its time on the pages that nobody owns.
+                trim_own_pages();
+                pool.broadcast(trim_own_pages).into_iter().for_each(|call| _ = block_on(call));
+                // A worker leaves its pages behind if another is giving some back just then.
+                trim_own_pages();
+            }
+        };
+        thread::Builder::new().name("trim".into()).spawn(serve).map(drop)
     }
 }

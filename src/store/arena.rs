@@ -20,6 +20,19 @@ const HUGE_PAGE: usize = 2 << 20;
 const LARGEST_CHUNK: usize = 256 << 20;
 /// A smaller arena is not worth a spare chunk.
 const LARGE_ARENA: usize = 32 << 20;
+/// An arena that has shrunk by less is not worth a trim.
+const LARGE_LOSS: u64 = 8 << 20;
+
+/// What an arena tells the thread that sees to its pages.
+#[derive(PartialEq, Eq)]
+pub(super) enum Change {
+    /// It is large, and has started on a new chunk.
+    Grew,
+    Shrank,
+}
+
+/// The way to that thread.
+pub(super) type Pager = Sender<(Arc<Arena>, Change)>;
 
 /// Where a piece of the arena is: a chunk's number, and an offset in it.
 type Place = (u64, usize);
@@ -29,8 +42,7 @@ pub(super) struct Arena {
     memory: Option<NodeId>,
     used: AtomicU64,
     space: Mutex<Space>,
-    /// Is sent the arena when it is large and starts on a new chunk.
-    grown: Option<Sender<Arc<Self>>>,
+    pager: Option<Pager>,
 }
 
 /// Free pieces never overlap each other or a block, and neighbours are always merged.
@@ -39,6 +51,8 @@ struct Space {
     /// Each with its length, since asking the buffer would borrow bytes that blocks own.
     chunks: BTreeMap<u64, (NodeBuffer, usize)>,
     mapped: usize,
+    /// The most bytes that blocks have held since the arena last said that it shrank.
+    most_used: u64,
     free: BTreeMap<Place, usize>,
     free_by_size: BTreeSet<(usize, Place)>,
 }
@@ -82,14 +96,14 @@ impl Space {
         self.free.get(&(number, 0)) == Some(&self.chunks[&number].1)
     }
 
-    fn free_chunks(&self) -> impl Iterator<Item = u64> {
-        self.chunks.keys().copied().filter(|&number| self.is_free(number))
+    fn has_free_chunk(&self) -> bool {
+        self.chunks.keys().any(|&number| self.is_free(number))
     }
 }
 
 impl Arena {
-    pub fn new(memory: Option<NodeId>, grown: Option<Sender<Arc<Self>>>) -> Arc<Self> {
-        Arc::new(Self { memory, used: AtomicU64::new(0), space: Mutex::default(), grown })
+    pub fn new(memory: Option<NodeId>, pager: Option<Pager>) -> Arc<Self> {
+        Arc::new(Self { memory, used: AtomicU64::new(0), space: Mutex::default(), pager })
     }
 
     /// Bytes in live blocks.
@@ -100,7 +114,7 @@ impl Arena {
     /// Adds a chunk whose pages are already there, unless some chunk holds no block.
     pub fn add_spare_chunk(&self) {
         let len = match &*self.space.lock() {
-            space if space.free_chunks().next().is_some() => return,
+            space if space.has_free_chunk() => return,
             space => space.next_chunk_len(HUGE_PAGE),
         };
         if let Ok(mut chunk) = NodeBuffer::new(len, self.memory) {
@@ -109,12 +123,30 @@ impl Arena {
         }
     }
 
-    /// Gives back the chunks that hold no block.
-    pub fn trim(&self) {
-        let mut space = self.space.lock();
-        let free: Vec<_> = space.free_chunks().collect();
-        let _chunks: Vec<_> = free.into_iter().map(|number| space.remove_chunk(number)).collect();
-        drop(space);
+    /// Gives back the chunks that hold no block, and the huge pages that lie between blocks.
+    /// Splitting one of those would slow its readers.
+    pub fn trim(self: &Arc<Self>) {
+        let holes: Vec<_> =
+            self.space.lock().free_by_size.range((HUGE_PAGE, (0, 0))..).copied().collect();
+        for (size, place @ (chunk, offset)) in holes {
+            let mut space = self.space.lock();
+            if space.free.get(&place) != Some(&size) {
+                continue;
+            } else if space.is_free(chunk) {
+                let _chunk = space.remove_chunk(chunk);
+                drop(space);
+                continue;
+            }
+            space.remove_free(place);
+            let first = offset.next_multiple_of(HUGE_PAGE);
+            let start = space.chunks[&chunk].0.as_mut_ptr().wrapping_add(first);
+            drop(space);
+            let len = (offset + size - first) / HUGE_PAGE * HUGE_PAGE;
+            // SAFETY: the pages are in a piece that has left the free list, so they are ours alone
+            // and stay mapped. They read as zeros afterwards.
+            unsafe { libc::madvise(start.cast(), len, libc::MADV_DONTNEED) };
+            self.put_back(place, size);
+        }
     }
 
     /// Makes a block of `len` bytes, aligned to a cache line. `fill` finds old contents in it.
@@ -133,10 +165,11 @@ impl Arena {
         let found = space.remove_free(place);
         space.add_free((place.0, place.1 + size), found - size);
         let start = space.chunks[&place.0].0.as_mut_ptr().wrapping_add(place.1);
+        let used = self.used.fetch_add(size as u64, Ordering::Relaxed) + size as u64;
+        space.most_used = space.most_used.max(used);
         drop(space);
-        self.used.fetch_add(size as u64, Ordering::Relaxed);
-        if grows && let Some(grown) = &self.grown {
-            _ = grown.send(self.clone());
+        if grows {
+            self.report(Change::Grew);
         }
 
         let header = NonNull::new(start.cast::<Header>()).expect("a mapping is not null");
@@ -152,9 +185,19 @@ impl Arena {
         Ok(block)
     }
 
-    fn release(&self, (chunk, mut offset): Place, mut size: usize) {
-        let used = self.used.fetch_sub(size as u64, Ordering::Relaxed) as usize - size;
+    fn report(self: &Arc<Self>, change: Change) {
+        if let Some(pager) = &self.pager {
+            _ = pager.send((self.clone(), change));
+        }
+    }
+
+    fn put_back(self: &Arc<Self>, (chunk, mut offset): Place, mut size: usize) {
         let mut space = self.space.lock();
+        let used = self.used();
+        if space.most_used >= used + LARGE_LOSS {
+            space.most_used = used;
+            self.report(Change::Shrank);
+        }
         size += space.remove_free((chunk, offset + size));
         if let Some((&(_, before), &len)) =
             space.free.range((chunk, 0)..(chunk, offset)).next_back()
@@ -163,7 +206,7 @@ impl Arena {
             (offset, size) = (before, size + space.remove_free((chunk, before)));
         }
         // An empty chunk stays if it is all the room there is, or each commit would map it again.
-        let room_elsewhere = space.mapped.saturating_sub(used + size) >= HUGE_PAGE / 2;
+        let room_elsewhere = space.mapped.saturating_sub(used as usize + size) >= HUGE_PAGE / 2;
         space.add_free((chunk, offset), size);
         if space.is_free(chunk) && (room_elsewhere || size > HUGE_PAGE) {
             let _chunk = space.remove_chunk(chunk);
@@ -233,7 +276,8 @@ impl Drop for Block {
                 self.header.write_bytes(0, 1);
                 header
             };
-            arena.release(place, size);
+            arena.used.fetch_sub(size as u64, Ordering::Relaxed);
+            arena.put_back(place, size);
         }
     }
 }

@@ -10,8 +10,8 @@ use super::commit::{Pipeline, Route};
 use super::disk::Disk;
 use super::error::{Error, ErrorKind, Result};
 use super::memory::Memory;
+use super::pager;
 use super::placement::{self, NodeBytes};
-use super::prefault;
 use super::snapshot::Snapshot;
 use super::transaction::Transaction;
 use super::versions::{Pinned, Reader};
@@ -45,7 +45,7 @@ impl Store {
     pub fn open(directory: &Path, plan: &Plan, options: Options) -> Result<Self> {
         let refused =
             |cause| Error::new(ErrorKind::Storage, format!("cannot start a thread: {cause}"));
-        let memory = Memory::new(plan, Some(prefault::start(plan).map_err(refused)?));
+        let memory = Memory::new(plan, Some(pager::start(plan).map_err(refused)?));
         let (disk, snapshot) =
             Disk::open(directory, &memory, options.progress.as_deref().unwrap_or(&|_, _| ()))?;
         let (sender, queue) = mpsc::channel();

@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::Sender;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::arena::{Arena, Block};
+use super::arena::{Arena, Block, Pager};
 use super::error::{Error, ErrorKind, Result};
 use crate::topology::{NodeId, Plan, TablePlacement, TablePolicy};
 
@@ -26,9 +25,8 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    /// `grown` is sent each large arena that starts on a new chunk.
-    pub fn new(plan: &Plan, grown: Option<Sender<Arc<Arena>>>) -> Arc<Self> {
-        let arena = |memory| Arena::new(memory, grown.clone());
+    pub fn new(plan: &Plan, pager: Option<Pager>) -> Arc<Self> {
+        let arena = |memory| Arena::new(memory, pager.clone());
         Arc::new(Self {
             nodes: plan.nodes.iter().map(|node| (node.id, arena(node.memory))).collect(),
             placement: plan.tables.clone(),

@@ -79,11 +79,19 @@ fn a_write_past_the_memory_limit_fails_and_reads_go_on() {
     assert_eq!(rows(&mut connection, "SELECT COUNT(*) FROM t"), ["10"]);
 }
 
+fn resident(server: &Server) -> f64 {
+    server.metric("numapool_process_resident_memory_bytes", &[])
+}
+
+#[track_caller]
+fn wait_for_resident_below(server: &Server, bytes: f64) {
+    wait_for("the memory to go", || (resident(server) < bytes).then_some(()));
+}
+
 #[test]
 fn the_memory_of_a_peak_is_given_back() {
     let server = Server::start();
-    let resident = || server.metric("numapool_process_resident_memory_bytes", &[]);
-    let before = resident();
+    let before = resident(&server);
     let mut client = Raw::root(server.port, DEPRECATE_EOF);
     let id = client.prepare("SELECT ?");
     let piece = [&id[..], &vec![0; 1 << 20]].concat();
@@ -91,9 +99,42 @@ fn the_memory_of_a_peak_is_given_back() {
         client.command(0x18, &piece);
     }
     client.command(0x0e, b"").receive();
-    assert!(resident() > before + 50e6);
+    assert!(resident(&server) > before + 50e6);
     drop(client);
-    wait_for("the memory to go", || (resident() < before + 30e6).then_some(()));
+    wait_for_resident_below(&server, before + 30e6);
+}
+
+#[test]
+fn sleeping_workers_give_back_their_pages() {
+    let server = Server::with_config("placement.workers_per_node = 32");
+    let before = resident(&server);
+    let mut clients: Vec<_> = (0..64).map(|_| server.connect()).collect();
+    for length in (4..=200).step_by(8).map(|kib| kib << 10) {
+        let text = "x".repeat(length);
+        for client in &mut clients {
+            assert!(client.exec_first("SELECT ?", (&text,)).unwrap() == Some(text.clone()));
+        }
+    }
+    drop(clients);
+    // Left to themselves they keep 40 MB.
+    wait_for_resident_below(&server, before + 20e6);
+}
+
+#[test]
+fn the_room_of_deleted_rows_is_given_back_from_between_others() {
+    let server = Server::start();
+    let mut connection = server.connect();
+    let create = "CREATE DATABASE app; USE app; CREATE TABLE t (id INT PRIMARY KEY, c LONGTEXT)";
+    connection.query_drop(create).unwrap();
+    let before = resident(&server);
+    // A large value has a chunk of its own, and a later one takes what is left of that.
+    for (id, length) in [(1, 60 << 20), (2, 1900 << 10), (3, 1900 << 10)] {
+        connection.exec_drop("INSERT INTO t VALUES (?, ?)", (id, "x".repeat(length))).unwrap();
+    }
+    connection.query_drop("DELETE FROM t WHERE id = 1").unwrap();
+    wait_for_resident_below(&server, before + 30e6);
+    let kept = "x".repeat(1900 << 10);
+    assert!(rows(&mut connection, "SELECT c FROM t") == [kept.as_str(); 2]);
 }
 
 #[test]

@@ -96,8 +96,8 @@ fn a_mixed_load_gets_right_answers_and_leaves_nothing_behind() {
         let (held, memory) = (held(), memory());
         println!("after:  {held:?} {memory:?}");
         let none_left = held.iter().zip(held_before).all(|(now, before)| *now <= before);
-        // The slack is for the store's page cache and the pages that each thread keeps at hand.
-        let small = memory[0] <= memory_before[0] * 1.5 && memory[1] <= memory_before[1] + 64e6;
+        // The slack is for the store's page cache, cached plans, and code that has been paged in.
+        let small = memory[0] <= memory_before[0] * 1.5 && memory[1] <= memory_before[1] + 32e6;
         (none_left && small).then_some(())
     });
 }
