@@ -66,7 +66,7 @@ fn no_call_is_lost_to_resizing_or_shutdown() {
                 handle.broadcast(move || count.bump())
             });
             let calls = rounds.take_while(|calls| !calls.is_empty()).flatten();
-            calls.map(|call| wait(call).unwrap()).count()
+            calls.map(|call| wait(call).unwrap()).collect::<Vec<_>>()
         });
         for workers in [1, 4, 2, 3, 1, 4] {
             let before = ran.get();
@@ -74,6 +74,6 @@ fn no_call_is_lost_to_resizing_or_shutdown() {
             eventually("a call has run", || ran.get() > before);
         }
         drop(pool);
-        assert_eq!(caller.join().unwrap(), ran.get());
+        assert_eq!(caller.join().unwrap().len(), ran.get());
     }
 }
