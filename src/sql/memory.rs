@@ -5,9 +5,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::error::{Result, SqlError};
 
-/// Reservations change by this much at a time.
-const STEP: usize = 1 << 20;
-
 /// The bytes that large buffers have reserved, and the most that they may.
 #[derive(Debug, Default)]
 pub struct WorkingMemory {
@@ -18,6 +15,8 @@ pub struct WorkingMemory {
 impl WorkingMemory {
     /// A buffer up to this size is not counted, so small work shares nothing and is never refused.
     pub const UNCOUNTED: usize = 256 << 10;
+    /// A buffer up to this size is kept for the next statement. An idle connection has no larger one.
+    pub const KEPT: usize = 32 << 10;
 
     /// The bytes reserved now.
     pub fn used(&self) -> usize {
@@ -34,15 +33,18 @@ impl WorkingMemory {
     }
 }
 
-/// One buffer's share of a [`WorkingMemory`]. Dropping it gives the share back.
+/// The share of what a connection keeps between statements. Thousands may have one, so its steps are small.
+pub type Holding = Reservation<{ 16 << 10 }>;
+
+/// One buffer's share of a [`WorkingMemory`], in multiples of `STEP`. Dropping it gives the share back.
 #[derive(Debug, Default)]
-pub struct Reservation {
+pub struct Reservation<const STEP: usize = { 1 << 20 }> {
     bytes: usize,
     /// Set only once something is reserved, since its count of owners is shared too.
     budget: Option<Arc<WorkingMemory>>,
 }
 
-impl Reservation {
+impl<const STEP: usize> Reservation<STEP> {
     /// Whether nothing is reserved.
     #[inline]
     pub fn is_empty(&self) -> bool {
@@ -59,38 +61,38 @@ impl Reservation {
     #[inline]
     pub fn shrink_to(&mut self, size: usize) {
         if let Some(budget) = &self.budget
-            && share_of(size) < self.bytes
+            && Self::share_of(size) < self.bytes
         {
-            budget.used.fetch_sub(self.bytes - share_of(size), Relaxed);
-            self.bytes = share_of(size);
+            budget.used.fetch_sub(self.bytes - Self::share_of(size), Relaxed);
+            self.bytes = Self::share_of(size);
         }
     }
 
     #[cold]
     fn take(&mut self, size: usize, budget: &Arc<WorkingMemory>) -> Result<()> {
-        let (more, limit) = (share_of(size) - self.bytes, budget.limit());
+        let (more, limit) = (Self::share_of(size) - self.bytes, budget.limit());
         let add = |used: usize| used.checked_add(more).filter(|&sum| sum <= limit);
         budget.used.fetch_update(Relaxed, Relaxed, add).map_err(|_| exhausted(limit))?;
         self.bytes += more;
         self.budget.get_or_insert_with(|| Arc::clone(budget));
         Ok(())
     }
+
+    fn share_of(size: usize) -> usize {
+        size.saturating_sub(WorkingMemory::UNCOUNTED).next_multiple_of(STEP)
+    }
 }
 
-impl Drop for Reservation {
+impl<const STEP: usize> Drop for Reservation<STEP> {
     fn drop(&mut self) {
         self.shrink_to(0);
     }
 }
 
-fn share_of(size: usize) -> usize {
-    size.saturating_sub(WorkingMemory::UNCOUNTED).next_multiple_of(STEP)
-}
-
 fn exhausted(limit: usize) -> SqlError {
     let message = format!(
         "Out of memory: all clients together may use {limit} bytes (`working_memory`) for sorting, \
-         grouping and large packets. Try again, or ask for less"
+         grouping, large statements and large rows. Try again, or ask for less"
     );
     SqlError::general(1041, message)
 }

@@ -20,7 +20,7 @@ mod values;
 pub use engine::{Engine, SERVER_VERSION, ScanCounts};
 pub use error::SqlError;
 pub use limits::Limits;
-pub use memory::{Reservation, WorkingMemory};
+pub use memory::{Holding, Reservation, WorkingMemory};
 pub use process::Login;
 pub use report::{Report, StatementKind};
 pub use session::{Prepared, Session};

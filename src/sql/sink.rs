@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::error::{Result, SqlError};
+use super::memory::WorkingMemory;
 use crate::store::{Collation, ColumnType, TableDef, Value};
 
 /// The state of a session, as a client is told after each statement.
@@ -76,6 +77,15 @@ impl ResultColumn {
         }
     }
 
+    /// About how many bytes it takes.
+    pub(super) fn memory(&self) -> usize {
+        let labels = if let ColumnType::Enum { labels, .. } = &self.ty { &labels[..] } else { &[] };
+        let names =
+            [&self.name, &self.original_name, &self.table, &self.original_table, &self.database];
+        let strings = names.into_iter().chain(labels).map(String::len);
+        size_of::<Self>() + size_of_val(labels) + strings.sum::<usize>()
+    }
+
     /// A column that belongs to no table.
     pub(super) fn computed(name: impl Into<String>, ty: ColumnType) -> Self {
         Self {
@@ -113,6 +123,11 @@ pub trait RowSink: Send {
     /// Whether enough is buffered that [`RowSink::flush`] should be awaited before more rows.
     fn is_full(&self) -> bool {
         false
+    }
+
+    /// Draws on `budget` for what is buffered and `bytes` more, until the next flush.
+    fn reserve(&mut self, _bytes: usize, _budget: &Arc<WorkingMemory>) -> Result<()> {
+        Ok(())
     }
 
     /// Passes on what is buffered.

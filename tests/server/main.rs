@@ -8,6 +8,7 @@ mod codec;
 mod descriptors;
 mod durability;
 mod generate;
+mod holdings;
 mod limits;
 mod memory;
 mod metrics;

@@ -11,6 +11,7 @@ mod collations;
 mod common;
 mod differential;
 mod generate;
+mod large;
 mod limits;
 mod loading;
 mod planning;

@@ -90,7 +90,10 @@ impl<'a> Connection<'a> {
                     }
                 }
                 Err(error) if error.is_client_gone() => break error,
-                Err(error) => self.wire.write_error(&error),
+                Err(error) => {
+                    self.session.clean_up();
+                    self.wire.write_error(&error);
+                }
             }
             self.statements.release_memory();
         };
@@ -249,6 +252,7 @@ impl<'a> Connection<'a> {
             }
             self.flush_if_full(limits).await?;
             self.take_step().await;
+            crate::yield_if_needed().await;
         }
     }
 

@@ -9,7 +9,7 @@ use crate::server::mysql::columns::{self, Encoded};
 use crate::server::mysql::frame::FULL_FRAGMENT;
 use crate::server::mysql::reply;
 use crate::server::mysql::rows::{self, Format};
-use crate::sql::{Outcome, ResultColumn, RowSink, SqlError, Status};
+use crate::sql::{Outcome, ResultColumn, RowSink, SqlError, Status, WorkingMemory};
 use crate::store::Value;
 use crate::time::timeout;
 
@@ -62,7 +62,12 @@ impl RowSink for Sink<'_> {
         self.wire.out.pending().len() >= FLUSH_AT
     }
 
+    fn reserve(&mut self, bytes: usize, budget: &Arc<WorkingMemory>) -> Result<(), SqlError> {
+        self.wire.out.reserve(bytes, budget)
+    }
+
     async fn flush(&mut self) -> Result<(), SqlError> {
+        self.wire.out.expect_more();
         self.wire.flush(self.limits.write_wait.0).await
     }
 
@@ -77,7 +82,7 @@ impl RowSink for Sink<'_> {
             return Err(SqlError::new(3948, "42000", message));
         }
         reply::request_file(&mut self.wire.out, name);
-        self.flush().await
+        self.wire.flush(self.limits.write_wait.0).await
     }
 
     /// The statement holds the writer's lock meanwhile, so a silent client counts as an idle

@@ -9,7 +9,10 @@ use crate::server::mysql::Malformed;
 use crate::server::mysql::capability::Capabilities;
 use crate::server::mysql::columns::Encoded;
 use crate::server::mysql::params::{Bindings, Param};
-use crate::sql::{Params, Prepared, Reservation, SqlError, WorkingMemory};
+use crate::sql::{Holding, Params, Prepared, Reservation, SqlError, WorkingMemory};
+
+/// The most memory of one connection's statements beside their text.
+const MAX_PLAN_BYTES: usize = 256 << 20;
 
 pub(super) struct Statement {
     pub(super) prepared: Prepared,
@@ -25,9 +28,11 @@ pub(super) struct Statements {
     /// Ids are not reused, so a stale one cannot run another statement.
     last_id: u32,
     text_bytes: usize,
+    /// The text and the plans together.
+    prepared_bytes: usize,
+    prepared_memory: Holding,
     long_data_bytes: usize,
-    /// Covers the text and the long data.
-    memory: Reservation,
+    long_data_memory: Reservation,
 }
 
 impl Statements {
@@ -42,19 +47,23 @@ impl Statements {
             let message = format!("Can't prepare more than {limit} on one connection; close some");
             Err(SqlError::new(1461, "42000", message))
         };
+        let text_bytes = self.text_bytes + prepared.text().len();
+        let prepared_bytes = self.prepared_bytes + prepared.memory();
         if prepared.param_count().max(prepared.columns().len()) > usize::from(u16::MAX) {
             let message = "Prepared statement contains more than 65535 placeholders or columns";
             return Err(SqlError::new(1390, "HY000", message));
         } else if self.by_id.len() >= limits.prepared_statements {
             return refusal(format!("{} statements", limits.prepared_statements));
-        } else if self.text_bytes + prepared.text().len() > limits.packet_size.0 as usize {
+        } else if text_bytes > limits.packet_size.0 as usize {
             return refusal(format!("{} bytes of statements", limits.packet_size.0));
+        } else if prepared_bytes - text_bytes > MAX_PLAN_BYTES {
+            return refusal(format!("{MAX_PLAN_BYTES} bytes of plans"));
         }
-        self.memory.grow_to(self.bytes() + prepared.text().len(), budget)?;
+        self.prepared_memory.grow_to(prepared_bytes, budget)?;
         let mut ids = (self.last_id.wrapping_add(1)..u32::MAX).chain(1..);
         self.last_id =
             ids.find(|id| *id != 0 && !self.by_id.contains_key(id)).expect("some id is free");
-        self.text_bytes += prepared.text().len();
+        (self.text_bytes, self.prepared_bytes) = (text_bytes, prepared_bytes);
         let (encoded, bindings) = Default::default();
         let statement = Statement { prepared, encoded, bindings, long_data_error: None };
         self.by_id.insert(self.last_id, Box::new(statement));
@@ -97,14 +106,14 @@ impl Statements {
         limits: &Limits,
         budget: &Arc<WorkingMemory>,
     ) {
-        let size = self.bytes() + bytes.len();
+        let size = self.long_data_bytes + bytes.len();
         let Some(statement) = self.by_id.get_mut(&id) else { return };
         let limit = limits.packet_size.0 as usize;
         if index >= statement.prepared.param_count() {
             statement.long_data_error = Some(Malformed("long data names no parameter").into());
-        } else if self.long_data_bytes + bytes.len() > limit {
+        } else if size > limit {
             statement.long_data_error = Some(too_large(limit));
-        } else if let Err(error) = self.memory.grow_to(size, budget) {
+        } else if let Err(error) = self.long_data_memory.grow_to(size, budget) {
             statement.long_data_error = Some(error);
         } else {
             self.long_data_bytes += bytes.len();
@@ -124,17 +133,15 @@ impl Statements {
         if let Some(mut statement) = self.by_id.remove(&id) {
             self.long_data_bytes -= statement.drop_long_data();
             self.text_bytes -= statement.prepared.text().len();
+            self.prepared_bytes -= statement.prepared.memory();
+            self.prepared_memory.shrink_to(self.prepared_bytes);
         }
     }
 
     /// Gives back what the last command freed. Long data so counts until its execution has ended.
     #[inline]
     pub(super) fn release_memory(&mut self) {
-        self.memory.shrink_to(self.bytes());
-    }
-
-    fn bytes(&self) -> usize {
-        self.text_bytes + self.long_data_bytes
+        self.long_data_memory.shrink_to(self.long_data_bytes);
     }
 
     pub(super) fn close_all(&mut self) {

@@ -6,7 +6,7 @@ use super::capability::Capabilities;
 use super::frame::Outbox;
 use super::primitives::{NULL_VALUE, put_counted, put_length};
 use super::{reply, types};
-use crate::sql::{Prepared, ResultColumn, Status};
+use crate::sql::{Prepared, ResultColumn, Status, WorkingMemory};
 use crate::store::{Collation, ColumnType};
 
 /// MySQL 8's default collation.
@@ -65,10 +65,14 @@ pub fn begin_result(
 
 fn encode(out: &mut Outbox, columns: &Arc<[ResultColumn]>, status: Status, keep: &mut Encoded) {
     let start = out.bytes.len();
-    (keep.first_sequence, keep.results) = (out.sequence, status.results);
+    let first_sequence = out.sequence;
     out.packet(|out| put_length(out, columns.len() as u64));
     columns.iter().for_each(|column| out.packet(|out| put_column(out, column, status)));
-    keep.next_sequence = out.sequence;
+    if out.bytes.len() - start > WorkingMemory::KEPT {
+        return;
+    }
+    (keep.first_sequence, keep.next_sequence) = (first_sequence, out.sequence);
+    keep.results = status.results;
     keep.columns = Some(Arc::clone(columns));
     out.bytes[start..].clone_into(&mut keep.bytes);
 }

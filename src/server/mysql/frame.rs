@@ -1,8 +1,9 @@
 //! Cuts a byte stream into packets and back. A packet of 16 MiB or more travels in fragments.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::sql::WorkingMemory;
+use crate::sql::{Reservation, SqlError, WorkingMemory};
 
 /// The bytes before each fragment: its length and its sequence number.
 pub const HEADER: usize = 4;
@@ -11,8 +12,6 @@ pub const FULL_FRAGMENT: usize = 0xff_ffff;
 
 /// What a buffer starts with, so that idle connections stay small.
 const INITIAL_BUFFER: usize = 2 << 10;
-/// An outbox that grew past this is given back once it is empty.
-const KEPT_BUFFER: usize = 1 << 20;
 
 /// A fragment's length and sequence number.
 pub fn parse_header([a, b, c, sequence]: [u8; HEADER]) -> (usize, u8) {
@@ -53,7 +52,7 @@ impl Inbox {
     #[inline]
     pub fn next_size(&self) -> usize {
         match self.buffer.len() {
-            size if self.is_empty() && size > WorkingMemory::UNCOUNTED => INITIAL_BUFFER,
+            size if self.is_empty() && size > WorkingMemory::KEPT => WorkingMemory::KEPT,
             size if self.unread.len() == size => (size * 2).max(INITIAL_BUFFER),
             size => size,
         }
@@ -131,6 +130,9 @@ pub struct Outbox {
     /// Where the header of the open packet is.
     open: usize,
     pub(super) sequence: u8,
+    /// Whether the bytes are not the last of their result.
+    expects_more: bool,
+    memory: Reservation,
 }
 
 impl Outbox {
@@ -149,12 +151,32 @@ impl Outbox {
         &self.bytes
     }
 
+    /// Draws on `budget` for the bytes to send and `more`, until they are sent.
+    pub fn reserve(&mut self, more: usize, budget: &Arc<WorkingMemory>) -> Result<(), SqlError> {
+        self.memory.grow_to(self.bytes.len() + more, budget)
+    }
+
+    /// Keeps the buffer past the next [`Self::clear`], for the rest of a result.
+    pub fn expect_more(&mut self) {
+        self.expects_more = true;
+    }
+
     /// Forgets the bytes, once they are sent.
     pub fn clear(&mut self) {
         self.bytes.clear();
-        if self.bytes.capacity() > KEPT_BUFFER {
+        if self.bytes.capacity() > WorkingMemory::KEPT {
+            self.release();
+        }
+    }
+
+    #[cold]
+    fn release(&mut self) {
+        if !std::mem::take(&mut self.expects_more)
+            || self.bytes.capacity() > WorkingMemory::UNCOUNTED
+        {
             self.bytes = Vec::new();
         }
+        self.memory.shrink_to(0);
     }
 
     /// Adds the packet whose payload `write` appends.
@@ -192,15 +214,18 @@ impl Outbox {
 
     #[cold]
     fn end_in_fragments(&mut self) {
-        let payload = self.bytes.split_off(self.open + HEADER);
-        self.cancel();
-        let fragments = payload.chunks_exact(FULL_FRAGMENT);
+        let start = self.open + HEADER;
+        let length = self.bytes.len() - start;
         // The last fragment is a short one, even if that makes it empty.
-        let last = fragments.remainder();
-        for fragment in fragments.chain([last]) {
-            self.bytes.extend_from_slice(&header(fragment.len(), self.sequence));
-            self.bytes.extend_from_slice(fragment);
-            self.sequence = self.sequence.wrapping_add(1);
+        let last = length / FULL_FRAGMENT;
+        self.bytes.resize(start + length + last * HEADER, 0);
+        for fragment in (0..=last).rev() {
+            let (from, sequence) =
+                (fragment * FULL_FRAGMENT, self.sequence.wrapping_add(fragment as u8));
+            let (size, to) = (FULL_FRAGMENT.min(length - from), start + from + fragment * HEADER);
+            self.bytes.copy_within(start + from..start + from + size, to);
+            self.bytes[to - HEADER..to].copy_from_slice(&header(size, sequence));
         }
+        self.sequence = self.sequence.wrapping_add(last as u8).wrapping_add(1);
     }
 }

@@ -9,6 +9,7 @@ use super::readers::readers;
 use super::scan::{Consumer, Context, directed};
 use super::sort::Sorter;
 use crate::sql::error::Result;
+use crate::sql::memory::WorkingMemory;
 use crate::sql::plan::expr::Expr;
 use crate::sql::sink::{ResultColumn, RowSink};
 use crate::store::{Collation, Value};
@@ -159,7 +160,13 @@ impl<'a, S: RowSink> Emit<'a, S> {
     #[inline(always)]
     fn count(&mut self, cx: &Context<'_>, string: &[u8]) -> Result<()> {
         self.bytes += string.len();
-        cx.check_memory(self.bytes)
+        if self.bytes > WorkingMemory::UNCOUNTED { self.reserve(cx, string.len()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn reserve(&mut self, cx: &Context<'_>, bytes: usize) -> Result<()> {
+        cx.check_memory(self.bytes)?;
+        cx.route.working_memory.as_ref().map_or(Ok(()), |all| self.sink.reserve(bytes, all))
     }
 }
 
@@ -200,6 +207,12 @@ impl<S: RowSink> Consumer for Emit<'_, S> {
     #[inline]
     fn is_done(&self, _: &Context<'_>) -> bool {
         self.window.left == 0
+    }
+
+    /// Some rows of a table may be far longer than the average that their number was chosen by.
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.bytes > WorkingMemory::UNCOUNTED / 2
     }
 }
 

@@ -7,11 +7,11 @@ use bumpalo::Bump;
 use super::compare::compare;
 use super::{arithmetic, cast, like, list};
 use crate::sql::error::{Result, SqlError};
-use crate::sql::plan::expr::{Comparison, Constants, Expr};
+use crate::sql::plan::expr::{Cast, Comparison, Constants, Expr};
 use crate::sql::values::{Params, Values};
 use crate::store::{self, OwnedValue, Value};
 
-/// The most bytes of strings that the expressions of one row may build.
+/// The most bytes of strings that the expressions of one row may build, or the constants of one statement.
 const MAX_BUILT_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy)]
@@ -61,6 +61,9 @@ impl<'a> Frame<'a> {
                 Ok(Value::DateTime(self.params.now().truncate(*digits), *digits))
             }
             Expr::Aggregate(_) => unreachable!("grouping replaces every aggregate with a column"),
+            Expr::Cast(Cast::Lower, _) if self.arena.allocated_bytes() > MAX_BUILT_BYTES => {
+                Err(SqlError::query_memory(MAX_BUILT_BYTES))
+            }
             Expr::Cast(cast, inner) => {
                 cast::apply(cast, self.value(inner)?, self.params.strict, self.arena)
             }
@@ -161,12 +164,24 @@ impl Params {
         constants: &Constants,
         staging: &mut Values,
     ) -> Result<()> {
-        for expr in &constants.exprs {
+        if !constants.exprs.is_empty() {
+            self.compute(&constants.exprs, staging)?;
+        }
+        self.sort_lists(constants, constants.filter_lists..constants.lists.len());
+        Ok(())
+    }
+
+    fn compute(&mut self, constants: &[Expr], staging: &mut Values) -> Result<()> {
+        // There is room for a converted copy of each parameter.
+        let most = 2 * self.slots.memory() + MAX_BUILT_BYTES;
+        for expr in constants {
             staging.clear();
             staging.push(Frame { row: Row::EMPTY, params: self, arena: &Bump::new() }.value(expr)?);
             self.slots.push(staging.get(0));
+            if self.slots.memory() > most {
+                return Err(SqlError::query_memory(MAX_BUILT_BYTES));
+            }
         }
-        self.sort_lists(constants, constants.filter_lists..constants.lists.len());
         Ok(())
     }
 

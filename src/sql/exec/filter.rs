@@ -64,8 +64,18 @@ impl Filter {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.columns.len() + self.rows.len()
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.columns.is_empty() && self.rows.is_empty()
+        self.len() == 0
+    }
+
+    /// Those of the plan's `terms` that are row tests.
+    #[inline]
+    pub fn row_tests<'a>(&self, terms: &'a [Expr]) -> impl Iterator<Item = &'a Expr> {
+        self.rows.iter().map(|&number| &terms[number])
     }
 
     pub fn has_row_tests(&self) -> bool {
@@ -84,7 +94,6 @@ impl Filter {
         if self.rows.is_empty() {
             return Ok(true);
         }
-        Frame { row, params, arena: &Bump::new() }
-            .passes(self.rows.iter().map(|&number| &terms[number]))
+        Frame { row, params, arena: &Bump::new() }.passes(self.row_tests(terms))
     }
 }

@@ -8,6 +8,8 @@ use super::group::Groups;
 use super::scan::{Consumer, Context};
 use super::sort::Sorter;
 use crate::sql::error::Result;
+use crate::sql::memory::WorkingMemory;
+use crate::sql::plan::query::Source;
 
 /// Merging or sorting more than this many bytes would hold a worker too long.
 const LARGE_BYTES: usize = 512 << 10;
@@ -24,10 +26,13 @@ impl Gather {
         self.sorter.clear();
     }
 
-    /// Frees buffers that draw on the server's working memory. Smaller ones stay for the next query.
+    /// Frees large buffers. Small ones stay for the next query.
     #[inline]
     pub fn release(&mut self) {
-        if !(self.groups.reservation.is_empty() && self.sorter.reservation.is_empty()) {
+        let memory = self.groups.memory() + self.sorter.memory() + self.sorter.spare.memory();
+        if memory > WorkingMemory::KEPT
+            || !(self.groups.reservation.is_empty() && self.sorter.reservation.is_empty())
+        {
             *self = Self::default();
         }
     }
@@ -43,8 +48,13 @@ impl Gather {
         }
     }
 
-    /// Leaves the result's rows in the sorter, in order.
+    /// Leaves the result's rows in the sorter, in order. Rows that are in the plan itself are read here.
     pub fn conclude(&mut self, cx: &Context<'_>) -> Result<()> {
+        if let Source::Rows { values, count } = &cx.query.source {
+            (0..*count).try_for_each(|row| {
+                cx.offer(Row::Buffered(values, row * (values.len() / count)), self)
+            })?;
+        }
         if let Some(grouping) = &cx.query.grouping {
             self.groups.conclude(grouping)?;
             for number in 0..self.groups.len() {

@@ -17,6 +17,7 @@ mod keys;
 pub(super) mod like;
 mod list;
 mod order;
+mod pace;
 mod pieces;
 pub(super) mod pooled;
 mod ranges;

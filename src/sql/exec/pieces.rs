@@ -37,9 +37,9 @@ impl Pieces {
     pub fn new(left: Spans, route: &Route, home: NodeId, workers: usize) -> Self {
         let strides = if route.streams { MAX_STREAMED_STRIDES } else { MAX_PIECE_STRIDES };
         let workers = workers as u64;
-        let share =
-            (left.rows / (workers * PIECES_PER_WORKER)).clamp(route.stride, strides * route.stride);
-        Self { left, share, stride: route.stride, workers, home }
+        let share = (left.rows / (workers * PIECES_PER_WORKER))
+            .clamp(route.pace.stride, strides * route.pace.stride);
+        Self { left, share, stride: route.pace.stride, workers, home }
     }
 
     pub fn next(&mut self, table: &Table, access: &Access) -> Option<Piece> {

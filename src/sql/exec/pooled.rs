@@ -95,7 +95,7 @@ impl Execution {
             backlog: host.engine.backlog().clone(),
         });
         let result = self.finish(step, shared, host, sink).await;
-        self.gather.release();
+        self.release();
         result
     }
 
@@ -132,7 +132,7 @@ impl Execution {
         let workers = pool.plan().workers();
         // A plain stream goes at its client's pace, and is little work for the pool.
         let is_plain_stream = self.route.streams && self.route.filter.is_empty();
-        let strides = self.spans.rows / self.route.stride;
+        let strides = self.spans.rows / self.route.pace.stride;
         let entry = (!is_plain_stream).then(|| shared.backlog.enter(strides, workers));
         let delay = entry.as_ref().map_or(Duration::ZERO, |entry| entry.delay);
         // Scans queue at the lower levels. A pool with no queue there admits this one all the same.
@@ -243,7 +243,7 @@ async fn scan_piece<C: Consumer + Default>(
     let (mut chunk, mut key) = (Vec::new(), Vec::new());
     while spans.rows > 0 && !consumer.is_done(&cx) {
         shared.watch.check()?;
-        spans.take(cx.route.stride, &mut chunk);
+        spans.take(cx.route.pace.stride, &mut chunk);
         let began = (counts == ScanCounts::default()).then(Instant::now);
         let read = scan(&cx, shared.table(), &chunk, &mut key, &mut consumer)?;
         began.inspect(|began| shared.backlog.sample(began.elapsed()));

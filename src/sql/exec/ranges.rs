@@ -3,6 +3,7 @@
 use std::ops::{Bound, Range};
 
 use super::like;
+use crate::sql::memory::WorkingMemory;
 use crate::sql::plan::query::{Access, KeyRange, Query};
 use crate::sql::values::Values;
 use crate::store::{ColumnType, EXACT_DOUBLES, Fit, Index, Table, TableDef, Value};
@@ -55,6 +56,25 @@ impl Spans {
             self.rows -= length;
             rows -= length;
         }
+    }
+
+    /// How many spans have been taken whole.
+    pub fn head(&self) -> usize {
+        self.head
+    }
+
+    /// Undoes the last [`Self::take`], which began at `head`.
+    pub fn put_back(&mut self, head: usize, taken: &[Range<u64>]) {
+        self.head = head;
+        for (span, taken) in self.list[head..].iter_mut().zip(taken) {
+            *span = span.start.min(taken.start)..span.end.max(taken.end);
+            self.rows += taken.end - taken.start;
+        }
+    }
+
+    /// Whether the list is more than an idle connection should keep.
+    pub fn is_large(&self) -> bool {
+        self.list.capacity() * size_of::<Range<u64>>() > WorkingMemory::KEPT
     }
 
     /// Sorts the list, and merges spans that overlap so that no row is read twice.
@@ -160,6 +180,11 @@ impl Locator {
             if best_cost <= CHEAP_ENOUGH {
                 break;
             }
+        }
+        // A few hundred values can multiply out to megabytes of keys.
+        let memory = self.keys.capacity() + self.ends.capacity() * size_of::<(KeyEnd, KeyEnd)>();
+        if memory > WorkingMemory::KEPT || self.rival.is_large() {
+            *self = Self::default();
         }
         best
     }

@@ -7,7 +7,7 @@ use super::emit::{Emit, Results, Window};
 use super::eval::Row;
 use super::gather::Gather;
 use super::group::takes_columns;
-use super::kernels::BATCH_ROWS;
+use super::pace::Pace;
 use super::ranges::{Locator, Spans};
 use super::scan::{Consumer, Context, Route, scan};
 use crate::sql::engine::Engine;
@@ -18,11 +18,6 @@ use crate::sql::sink::RowSink;
 use crate::sql::values::{Params, Values};
 use crate::store::{Snapshot, Table};
 
-/// Rows between two chances to yield, when they are read one by one and when a column at a time.
-const ROW_STRIDE: u64 = BATCH_ROWS as u64;
-const COLUMN_STRIDE: u64 = 16 * ROW_STRIDE;
-/// A read of more strides than this goes to the pool.
-const INLINE_STRIDES: u64 = 8;
 /// About how much of a table goes to the sink between two looks at whether it is full.
 const BYTES_PER_LOOK: u64 = 64 << 10;
 
@@ -98,26 +93,20 @@ impl Execution {
             return Ok(Step::Done);
         }
         self.choose_route(query, table);
-        let step = self.read_inline(query, table, sink);
+        let step = self.advance(query, table, sink);
         if matches!(step, Ok(Step::Done) | Err(_)) {
-            self.gather.release();
+            self.release();
         }
         step
     }
 
-    fn read_inline(
-        &mut self,
-        query: &Query,
-        table: Option<&Table>,
-        sink: &mut impl RowSink,
-    ) -> Result<Step> {
-        if let Source::Rows { values, count } = &query.source {
-            let cx = Context { query, params: &self.params, route: &self.route };
-            (0..*count).try_for_each(|row| {
-                cx.offer(Row::Buffered(values, row * (values.len() / count)), &mut self.gather)
-            })?;
+    /// Frees the large buffers of a read that is over.
+    #[inline]
+    pub fn release(&mut self) {
+        self.gather.release();
+        if self.spans.is_large() {
+            self.spans = Spans::default();
         }
-        self.advance(query, table, sink)
     }
 
     /// How many rows the last execution sent.
@@ -188,10 +177,11 @@ impl Execution {
         self.gather.clear();
         self.spans.clear();
         self.sending = None;
-        (route.streams, route.first_row_decides, route.by_columns, route.stride) =
-            (false, false, false, ROW_STRIDE);
+        (route.streams, route.first_row_decides, route.by_columns) = (false, false, false);
         let Some(table) = table else {
-            return route.filter.prepare(query, &[], None, params);
+            route.filter.prepare(query, &[], None, params);
+            route.pace = Pace::of(query, &route.filter, None, &params.slots);
+            return;
         };
 
         let (number, exact) =
@@ -205,6 +195,7 @@ impl Execution {
             access.covering.then_some(table.def()),
             params,
         );
+        route.pace = Pace::of(query, &route.filter, Some(table), &params.slots);
         self.report.kind =
             if access.is_whole() { StatementKind::Scan } else { StatementKind::RangeSelect };
         if let Some(grouping) = &query.grouping {
@@ -212,7 +203,7 @@ impl Execution {
             route.by_columns =
                 access.covering && !route.first_row_decides && takes_columns(grouping, table.def());
             if route.by_columns && !route.filter.has_row_tests() {
-                route.stride = COLUMN_STRIDE;
+                route.pace.speed_up();
             }
             let only_counts =
                 grouping.aggregates.iter().all(|aggregate| aggregate.arguments.is_empty());
@@ -229,7 +220,7 @@ impl Execution {
             self.spans.take(std::mem::take(&mut self.window.skip), &mut self.chunk);
             route.wanted = self.window.left;
         }
-        self.budget = INLINE_STRIDES * route.stride;
+        self.budget = route.pace.inline_rows;
     }
 
     /// Whether the rows left are to be read by tasks on the pool.
@@ -264,7 +255,7 @@ impl Execution {
         }
         let cx = Context { query, params: &self.params, route: &self.route };
         if self.sending.is_none() {
-            if self.gather.is_large() {
+            if self.gather.is_large() || self.concludes_slowly(query) {
                 return Ok(Step::Conclude);
             }
             self.gather.conclude(&cx)?;
@@ -272,6 +263,13 @@ impl Execution {
         let next = self.sending.get_or_insert(0);
         let is_done = Emit::new(sink, &mut self.window).sorted(&cx, &self.gather.sorter, next)?;
         Ok(if is_done { Step::Done } else { Step::Flush })
+    }
+
+    /// Whether there are many groups, or rows of the plan's own, and each is much work.
+    fn concludes_slowly(&self, query: &Query) -> bool {
+        let own = if let Source::Rows { count, .. } = query.source { count } else { 0 };
+        self.route.pace.is_slow
+            && (own + self.gather.groups.len()) as u64 > self.route.pace.inline_rows
     }
 
     /// Reads the next few rows on the caller.
@@ -282,7 +280,7 @@ impl Execution {
         sink: &mut impl RowSink,
     ) -> Result<()> {
         let cx = Context { query, params: &self.params, route: &self.route };
-        let mut rows = self.route.stride;
+        let mut rows = self.route.pace.stride;
         if self.route.streams {
             let copies = query.outputs.len().div_ceil(table.def().columns.len()) as u64;
             rows = rows.min(BYTES_PER_LOOK * table.rows() / (table.bytes() * copies).max(1)).max(1);
@@ -292,15 +290,16 @@ impl Execution {
         } else if self.route.first_row_decides {
             rows = rows.min(self.report.rows_read + 1);
         }
+        let head = self.spans.head();
         self.spans.take(rows, &mut self.chunk);
         let read = if self.route.streams {
-            scan(
-                &cx,
-                table,
-                &self.chunk,
-                &mut self.locator.key,
-                &mut Emit::new(sink, &mut self.window),
-            )?
+            let mut emit = Emit::new(sink, &mut self.window);
+            let read = scan(&cx, table, &self.chunk, &mut self.locator.key, &mut emit)?;
+            if emit.is_full() {
+                self.spans.put_back(head, &self.chunk);
+                self.spans.take(read, &mut self.chunk);
+            }
+            read
         } else {
             scan(&cx, table, &self.chunk, &mut self.locator.key, &mut self.gather)?
         };

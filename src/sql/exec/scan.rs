@@ -9,6 +9,7 @@ use super::columns::Columns;
 use super::eval::{Frame, Row};
 use super::filter::Filter;
 use super::kernels::BATCH_ROWS;
+use super::pace::Pace;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::memory::{Reservation, WorkingMemory};
 use crate::sql::plan::query::{Access, Query};
@@ -29,8 +30,7 @@ pub struct Route {
     pub by_columns: bool,
     /// `OFFSET` plus `LIMIT`.
     pub wanted: u64,
-    /// How many rows are read between two chances to yield.
-    pub stride: u64,
+    pub pace: Pace,
     pub memory_limit: usize,
     pub working_memory: Option<Arc<WorkingMemory>>,
 }
@@ -89,6 +89,11 @@ pub trait Consumer {
     /// Whether more rows would change nothing.
     fn is_done(&self, cx: &Context<'_>) -> bool;
 
+    /// Whether the rows left should wait for another call.
+    fn is_full(&self) -> bool {
+        false
+    }
+
     /// Takes the selected rows of a leaf a column at a time, or returns false to be given them one by one.
     fn columns(&mut self, _cx: &Context<'_>, _columns: &Columns<'_>, _mask: &[u8]) -> Result<bool> {
         Ok(false)
@@ -104,7 +109,7 @@ pub fn directed<T>(
     std::iter::from_fn(move || if reverse { items.next_back() } else { items.next() })
 }
 
-/// Reads `spans` until the consumer is done, and returns how many rows that took.
+/// Reads `spans` until the consumer is done or full, and returns how many rows that took.
 pub fn scan(
     cx: &Context<'_>,
     table: &Table,
@@ -121,7 +126,7 @@ pub fn scan(
         let mut positions = spans.iter().flat_map(|span| directed(span.clone(), access.reverse));
         let mut outcome = Ok(());
         table.fetch_many(entries, key, |row| {
-            if outcome.is_ok() && !consumer.is_done(cx) {
+            if outcome.is_ok() && !consumer.is_done(cx) && !consumer.is_full() {
                 read += 1;
                 consumer.at(positions.next().unwrap_or_default());
                 outcome = cx.offer(Row::Stored(row), consumer);
@@ -137,6 +142,9 @@ pub fn scan(
         })
     });
     for (start, batch) in batches {
+        if consumer.is_full() {
+            break;
+        }
         let mask = &mut mask[..batch.len()];
         mask.fill(1);
         let columns = Columns { batch: &batch, def: table.def(), params: cx.params };

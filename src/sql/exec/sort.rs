@@ -32,7 +32,7 @@ pub struct Sorter {
     last_wanted: Option<Entry>,
     /// The keys of the rows added since a cut showed that many are duplicates.
     seen: Option<Keys>,
-    spare: Values,
+    pub(super) spare: Values,
     pub(super) reservation: Reservation,
 }
 

@@ -144,18 +144,23 @@ fn best_ranges(def: &TableDef, parts: &[KeyPart], filter: &[Expr]) -> (Vec<KeyRa
     let (range, applied) = key_range(def, parts, &filter.iter().collect::<Vec<_>>());
     let mut best = (vec![range], applied);
     let shared = shared_terms(filter);
-    for (position, term) in filter.iter().enumerate() {
+    'terms: for (position, term) in filter.iter().enumerate() {
         let Expr::Or(sides) = term else { continue };
         let (mut ranges, mut applied, mut whole) = (Vec::new(), vec![true; shared.len()], true);
+        let mut keys = 0;
         for side in sides {
             let (range, used) =
                 key_range(def, parts, &side.terms().iter().chain(shared).collect::<Vec<_>>());
+            keys += key_count([&range]);
+            if keys > MAX_KEYS {
+                continue 'terms;
+            }
             let (own, others) = used.split_at(side.terms().len());
             whole &= own.iter().all(|&used| used);
             applied.iter_mut().zip(others).for_each(|(applied, used)| *applied &= used);
             ranges.push(range);
         }
-        if rank(&ranges) > rank(&best.0) && key_count(&ranges) <= MAX_KEYS {
+        if rank(&ranges) > rank(&best.0) {
             applied.resize(filter.len(), false);
             applied[position] = whole;
             best = (ranges, applied);

@@ -6,18 +6,21 @@ use sqlparser::ast;
 
 use super::coercion;
 use super::expr::{Cast, Expr, Operator};
+use super::memo::Memo;
 use super::query::Aggregate;
 use super::types::{self, Class, Origin, Typed};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::text::lexer::Dialect;
 use crate::sql::text::parser::VARIABLE;
 use crate::sql::values::{Tag, Values};
-use crate::store::{Collation, OwnedValue, Snapshot, TableDef, Value};
+use crate::store::{Collation, ColumnType, OwnedValue, Snapshot, TableDef, Value};
 
 /// The deepest expression. Evaluation recurses this far on a worker's stack.
 const MAX_DEPTH: usize = 256;
 /// The most nodes in a statement's expressions. `BETWEEN` and row values repeat their operands.
 const MAX_NODES: usize = 500_000;
+/// The most bytes of strings that a plan may hold beyond those that are written in its statement.
+const MAX_COPIED_BYTES: usize = 64 << 20;
 
 /// The session settings that a plan depends on. A prepared statement keeps those it was prepared under.
 #[derive(Clone, Debug, Default)]
@@ -78,6 +81,9 @@ pub struct Binder<'a> {
     pub reusable: bool,
     depth: usize,
     nodes: usize,
+    copied_bytes: usize,
+    column_names: Memo,
+    item_names: Memo,
 }
 
 impl<'a> Binder<'a> {
@@ -99,6 +105,9 @@ impl<'a> Binder<'a> {
             reusable: true,
             depth: 0,
             nodes: 0,
+            copied_bytes: 0,
+            column_names: Memo::default(),
+            item_names: Memo::default(),
         }
     }
 
@@ -120,6 +129,17 @@ impl<'a> Binder<'a> {
         if self.nodes > MAX_NODES {
             return Err(SqlError::too_complex(format_args!(
                 "its expressions have more than {MAX_NODES} parts"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Counts a copy of a string. Each use of a literal, a variable or an alias makes one.
+    pub(super) fn copy(&mut self, bytes: usize) -> Result<()> {
+        self.copied_bytes += bytes;
+        if self.copied_bytes > MAX_COPIED_BYTES + self.literals.memory() {
+            return Err(SqlError::too_complex(format_args!(
+                "it repeats more than {MAX_COPIED_BYTES} bytes of strings"
             )));
         }
         Ok(())
@@ -166,7 +186,7 @@ impl<'a> Binder<'a> {
         self.literal(value.as_value())
     }
 
-    fn value(&self, value: &ast::Value) -> Result<Typed> {
+    fn value(&mut self, value: &ast::Value) -> Result<Typed> {
         let placeholder = match value {
             ast::Value::Null => return Ok(self.literal(Value::Null)),
             ast::Value::Boolean(truth) => return Ok(self.literal(Value::Int(i64::from(*truth)))),
@@ -176,6 +196,7 @@ impl<'a> Binder<'a> {
         let index: usize = placeholder[1..].parse().expect("the lexer numbers every placeholder");
         if placeholder.starts_with('#') {
             let literal = Expr::Literal(self.literals.get(index).into());
+            self.copy(literal.string_bytes())?;
             return Ok(Typed {
                 nullable: false,
                 ..Typed::tagged(literal, self.literals.tag(index), self.scope.collation)
@@ -188,6 +209,7 @@ impl<'a> Binder<'a> {
     fn identifier(&mut self, ident: &ast::Ident) -> Result<Typed> {
         if ident.quote_style == Some(VARIABLE) {
             let mut value = self.volatile(&self.environment.variable(&ident.value)?);
+            self.copy(value.expr.string_bytes())?;
             // MySQL gives a variable the widest decimal type, since it could come to hold any.
             if let Class::Decimal { .. } = value.class() {
                 value.ty = types::decimal(types::MAX_SCALE);
@@ -219,9 +241,14 @@ impl<'a> Binder<'a> {
 
     /// The position of the select item called `name`.
     pub fn item_named(&self, name: &str) -> Result<Option<usize>> {
+        self.item_names.position(name, self.items.len(), || self.search_items(name))
+    }
+
+    fn search_items(&self, name: &str) -> Result<Option<usize>> {
+        let lowered = (!name.is_ascii()).then(|| name.to_lowercase());
         let is_named = |item: &Item| {
             item.name.eq_ignore_ascii_case(name)
-                || (!name.is_ascii() && item.name.to_lowercase() == name.to_lowercase())
+                || lowered.as_ref().is_some_and(|name| item.name.to_lowercase() == *name)
         };
         let mut matches = self.items.iter().enumerate().filter(|(_, item)| is_named(item));
         let Some((index, first)) = matches.next() else { return Ok(None) };
@@ -237,10 +264,8 @@ impl<'a> Binder<'a> {
 
     /// Another use of a select item.
     pub fn item(&mut self, index: usize) -> Result<Typed> {
-        fn size(expr: &Expr) -> usize {
-            1 + expr.children().map(size).sum::<usize>()
-        }
-        self.spend(size(&self.items[index].value.expr))?;
+        self.spend(self.items[index].value.expr.sum(&|_| 1))?;
+        self.copy(self.items[index].value.expr.sum(&Expr::string_bytes))?;
         let Item { name, value } = &self.items[index];
         if !self.allows_aggregates && value.expr.any(&|part| matches!(part, Expr::Aggregate(_))) {
             return Err(SqlError::invalid(1056, format!("Can't group on '{name}'")));
@@ -264,7 +289,9 @@ impl<'a> Binder<'a> {
     pub fn column_index(&self, path: &[ast::Ident]) -> Result<usize> {
         let found =
             self.table.as_ref().zip(path.split_last()).and_then(|(def, (name, qualifier))| {
-                let index = def.column(&name.value)?;
+                let search = || Ok(def.column(&name.value));
+                let index =
+                    self.column_names.position(&name.value, def.columns.len(), search).ok()??;
                 match qualifier {
                     [alias] if self.new_row.as_ref() == Some(&alias.value) => {
                         Some(def.width() + index)
@@ -281,12 +308,14 @@ impl<'a> Binder<'a> {
     pub fn column(&self, index: usize) -> Typed {
         let def = self.table.as_ref().expect("a column was found in it");
         let column = &def.columns[index % def.width()];
-        Typed {
-            expr: Expr::Column(index),
-            ty: column.ty.clone(),
-            nullable: column.nullable,
-            origin: Origin::Column,
-        }
+        let ty = match column.ty {
+            // The labels may be thousands, and each value carries its own.
+            ColumnType::Enum { collation, .. } => {
+                ColumnType::Enum { labels: Vec::new(), collation }
+            }
+            ref ty => ty.clone(),
+        };
+        Typed { expr: Expr::Column(index), ty, nullable: column.nullable, origin: Origin::Column }
     }
 
     fn collate(&mut self, expr: &ast::Expr, name: &ast::ObjectName) -> Result<Typed> {

@@ -7,10 +7,8 @@ use hashbrown::HashMap;
 
 use super::query::Query;
 
-/// The most that one generation may weigh. A plan's size follows the length of its shape and its outputs.
-const GENERATION_WEIGHT: usize = 256 << 10;
-const WEIGHT_PER_PLAN: usize = 128;
-const WEIGHT_PER_OUTPUT: usize = 16;
+/// The most bytes of shapes and plans in one generation.
+const GENERATION_WEIGHT: usize = 4 << 20;
 
 /// Two generations. A plan that goes unused while a whole generation fills is dropped.
 #[derive(Default)]
@@ -22,8 +20,8 @@ struct Cache {
 
 impl Cache {
     fn insert(&mut self, shape: Box<[u8]>, plan: Arc<Query>) {
-        let weight = shape.len() + WEIGHT_PER_PLAN + WEIGHT_PER_OUTPUT * plan.outputs.len();
-        if weight > GENERATION_WEIGHT / 4 {
+        let weight = shape.len() + plan.memory;
+        if weight > GENERATION_WEIGHT / 2 {
             return;
         }
         if self.young_weight + weight > GENERATION_WEIGHT {

@@ -71,7 +71,9 @@ fn assemble(mut draft: Draft, binder: Binder<'_>, snapshot: &Snapshot) -> Result
         distinct: draft.distinct,
         offset,
         limit,
-    })
+        memory: 0,
+    }
+    .measured())
 }
 
 fn accesses(table: &Table, draft: &Draft, grouping: Option<&mut Grouping>) -> Vec<Access> {

@@ -193,6 +193,19 @@ impl Expr {
         test(self) || self.children().any(|child| child.any(test))
     }
 
+    /// The sum of `measure` over this expression and all its parts.
+    pub fn sum(&self, measure: &impl Fn(&Expr) -> usize) -> usize {
+        measure(self) + self.children().map(|child| child.sum(measure)).sum::<usize>()
+    }
+
+    /// The length of this, if it is a string literal.
+    pub fn string_bytes(&self) -> usize {
+        match self {
+            Self::Literal(value) => value.as_value().bytes().map_or(0, <[u8]>::len),
+            _ => 0,
+        }
+    }
+
     pub fn is_constant(&self) -> bool {
         !self.any(&|part| matches!(part, Self::Column(_) | Self::Aggregate(_)))
     }

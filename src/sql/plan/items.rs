@@ -27,7 +27,11 @@ impl Binder<'_> {
                 return Err(SqlError::general(1117, "Too many columns"));
             }
         }
-        draft.columns = self.items.iter().map(|item| self.result_column(item)).collect();
+        for index in 0..self.items.len() {
+            let column = self.result_column(&self.items[index]);
+            self.copy(column.memory())?;
+            draft.columns.push(column);
+        }
         draft.outputs = self.items.iter().map(|item| item.value.clone().settled()).collect();
         Ok(())
     }

@@ -13,6 +13,7 @@ mod from;
 mod grouping;
 mod items;
 mod keys;
+mod memo;
 mod predicate;
 pub(super) mod query;
 mod select;

@@ -34,6 +34,8 @@ pub struct Query {
     /// The slots of `OFFSET` and `LIMIT`.
     pub offset: Option<usize>,
     pub limit: Option<usize>,
+    /// About how many bytes the plan takes.
+    pub memory: usize,
 }
 
 impl Query {
@@ -56,7 +58,40 @@ impl Query {
             distinct: false,
             offset: None,
             limit: None,
+            memory: 0,
         }
+        .measured()
+    }
+
+    /// Fills in `memory`.
+    pub(super) fn measured(self) -> Self {
+        // Lists have room to spare, and an item of `IN` has its slot in two more.
+        let node = |expr: &Expr| 2 * size_of::<Expr>() + expr.string_bytes();
+        let exprs = self.computed().chain(&self.filter).chain(&self.constants.exprs);
+        let ranges = self.accesses.iter().flat_map(|access| {
+            access.ranges.iter().chain(access.merged.iter().map(|(_, range)| range))
+        });
+        let range = |range: &KeyRange| {
+            size_of::<KeyRange>()
+                + range.equal.iter().map(|slots| size_of_val(&slots[..])).sum::<usize>()
+        };
+        let memory = size_of::<Self>()
+            + exprs.map(|expr| expr.sum(&node)).sum::<usize>()
+            + ranges.map(range).sum::<usize>()
+            + self.columns.iter().map(ResultColumn::memory).sum::<usize>()
+            + if let Source::Rows { values, .. } = &self.source { values.memory() } else { 0 };
+        Self { memory, ..self }
+    }
+
+    /// The expressions that are evaluated for rows that have passed the filter, or for their groups.
+    pub fn computed(&self) -> impl Iterator<Item = &Expr> {
+        let grouped = self.grouping.iter().flat_map(|Grouping { keys, aggregates, .. }| {
+            keys.iter().chain(aggregates.iter().flat_map(|aggregate| &aggregate.arguments))
+        });
+        let assignments = if let Action::Update(list) = &self.action { &list[..] } else { &[] };
+        (self.outputs.iter().chain(&self.having))
+            .chain(grouped.map(|(expr, _)| expr))
+            .chain(assignments.iter().filter_map(|assignment| assignment.value.as_ref()))
     }
 
     /// Whether this plan is right for `parameters` under the schema `version`.

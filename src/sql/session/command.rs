@@ -89,7 +89,7 @@ impl Session {
         } else if cursor.token.is_any(SAVEPOINTS) {
             return self.savepoint(cursor);
         } else if cursor.eat("SET")? {
-            return self.set(cursor, scope).await;
+            return self.set(cursor, scope, watch).await;
         } else if cursor.eat("USE")? {
             let name = cursor.name()?;
             return cursor.finish("USE ...").and_then(|()| self.use_database(&name));

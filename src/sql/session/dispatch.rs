@@ -12,6 +12,7 @@ use super::transaction::{Control, Options};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::pooled::Host;
 use crate::sql::exec::run::Step;
+use crate::sql::memory::WorkingMemory;
 use crate::sql::plan::bind::Scope;
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::report::StatementKind;
@@ -22,9 +23,6 @@ use crate::sql::text::parser::Extent;
 use crate::sql::text::{latin1, shape};
 use crate::sql::values::Tag;
 use crate::store::{Reader, Snapshot};
-
-/// A session keeps the buffers of a statement whose parameters took less than this.
-const KEPT_BYTES: usize = 128 << 10;
 
 /// The rest of a statement that could not finish inline.
 enum Work {
@@ -88,9 +86,16 @@ impl Session {
         }
     }
 
+    /// Frees the large buffers that a failed statement has left.
+    #[cold]
+    pub fn clean_up(&mut self) {
+        self.execution.release();
+        self.trim();
+    }
+
     #[inline]
     fn trim(&mut self) {
-        if self.execution.params.slots.memory() + self.shape.len() > KEPT_BYTES {
+        if self.execution.params.slots.memory() + self.shape.len() > WorkingMemory::KEPT {
             self.execution.shrink();
             self.shape = Vec::new();
         }
@@ -164,7 +169,12 @@ impl Session {
                 .map(|(tag, &last)| if tag == Tag::Null && query.reusable { last } else { tag })
                 .collect();
             let compiled = self.prepared_plan(&prepared.text, &prepared.scope, &signature, &reader);
-            *query = self.settle_snapshot(compiled, was_open)?;
+            let fresh = self.settle_snapshot(compiled, was_open)?;
+            if !fresh.reusable {
+                // It is not kept, since the variables in it may be large by now.
+                return self.start_query(&fresh, reader, was_open, sink);
+            }
+            *query = fresh;
         }
         self.start_query(query, reader, was_open, sink)
     }
@@ -270,6 +280,13 @@ impl Session {
             time_limit.filter(|limit| !limit.is_zero() && matches!(work, Work::Read { .. })),
         );
         let cursor = Cursor::new(sql, scope.dialect)?;
+        // These stay for as long as the client or the writer's lock keeps the statement waiting.
+        let _memory = self.reserve(match &work {
+            Work::Read { query, .. } | Work::Locked(query) => {
+                query.memory + 2 * self.execution.params.slots.memory()
+            }
+            Work::Control(_) | Work::Command => 0,
+        })?;
         let result = match work {
             Work::Read { step, query, snapshot } => {
                 let host = Host {

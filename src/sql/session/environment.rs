@@ -11,6 +11,7 @@ use super::{catalog, empty_tables};
 use crate::sql::engine::SERVER_VERSION;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval;
+use crate::sql::memory::Reservation;
 use crate::sql::plan::bind::{Binder, Environment, Scope};
 use crate::sql::plan::compile::compile;
 use crate::sql::plan::query::Query;
@@ -97,12 +98,21 @@ impl Session {
         binder: &mut Binder<'_>,
         bind: impl FnOnce(&mut Binder<'_>, &ast::Expr) -> Result<T>,
     ) -> Result<T> {
-        Tokens::read(cursor, Extent::Expression, self.limits.max_nesting)?.expression(
-            |expr, tokens| {
-                binder.literals = tokens.constants.clone();
-                bind(binder, expr)
-            },
-        )
+        let (tokens, _memory) = self.tokens(cursor, Extent::Expression)?;
+        tokens.expression(|expr, tokens| {
+            binder.literals = tokens.constants.clone();
+            bind(binder, expr)
+        })
+    }
+
+    /// Reads tokens, and reserves the memory for what will be made of them.
+    fn tokens<'a>(
+        &self,
+        cursor: &mut Cursor<'a>,
+        extent: Extent,
+    ) -> Result<(Tokens<'a>, Reservation)> {
+        let tokens = Tokens::read(cursor, extent, self.limits.max_nesting)?;
+        self.reserve(tokens.memory()).map(|memory| (tokens, memory))
     }
 
     /// The value of the expression at `cursor`, which names no column.
@@ -135,8 +145,9 @@ impl Session {
     ) -> Result<Arc<Query>> {
         let binder = Binder::new(scope, self, signature);
         let start = cursor;
-        let compiled = Tokens::read(&mut cursor, extent, self.limits.max_nesting)
-            .and_then(|tokens| compile(tokens, binder, snapshot));
+        let compiled = self
+            .tokens(&mut cursor, extent)
+            .and_then(|(tokens, _memory)| compile(tokens, binder, snapshot));
         compiled.or_else(|error| empty_tables::plan(start, signature)?.ok_or(error)).map(Arc::new)
     }
 }

@@ -19,6 +19,9 @@ use crate::sql::values::{Tag, Values};
 use crate::store::{DateTime, TableDef, Value};
 use crate::yield_if_needed;
 
+/// A row of more tokens than this is a slice of its own.
+const LONG_ROW_TOKENS: usize = 256;
+
 /// An `INSERT` up to its table's name.
 pub struct Head {
     replace: bool,
@@ -102,8 +105,10 @@ impl Session {
         } else {
             rows.read_targets(&mut cursor)?;
             while rows.read_row(self, &mut cursor)? {
-                if rows.count.is_multiple_of(ROWS_PER_SLICE) {
+                let is_long = std::mem::take(&mut cursor.taken) > LONG_ROW_TOKENS;
+                if is_long || rows.count.is_multiple_of(ROWS_PER_SLICE) {
                     yield_if_needed().await;
+                    watch.check()?;
                 }
             }
         }
@@ -219,10 +224,14 @@ impl Rows<'_> {
         if !cursor.eat(")")? {
             return Err(if cursor.at_end() { cursor.syntax_error() } else { miscount(self.count) });
         }
-        if self.values.memory() > session.limits.max_query_memory {
-            return Err(SqlError::query_memory(session.limits.max_query_memory));
-        }
+        self.check_memory(session)?;
         cursor.eat(",")
+    }
+
+    #[inline]
+    fn check_memory(&self, session: &Session) -> Result<()> {
+        let limit = session.limits.max_query_memory;
+        if self.values.memory() > limit { Err(SqlError::query_memory(limit)) } else { Ok(()) }
     }
 
     #[inline]
@@ -273,6 +282,7 @@ impl Rows<'_> {
             |binder, value| Ok(binder.bind(value)?.stored_in(ty)),
         )?;
         self.values.push(eval::constant(&expr, params)?.as_value());
-        Ok(())
+        // The value of an expression can be far longer than its text.
+        self.check_memory(session)
     }
 }

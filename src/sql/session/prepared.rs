@@ -22,6 +22,7 @@ pub struct Prepared {
     pub(super) scope: Scope,
     pub(super) form: Form,
     param_types: Vec<ColumnType>,
+    memory: usize,
 }
 
 pub(super) enum Form {
@@ -51,6 +52,11 @@ impl Prepared {
             }
             _ => &[],
         }
+    }
+
+    /// About how many bytes it takes, with its text and its plan. This never changes.
+    pub fn memory(&self) -> usize {
+        self.memory
     }
 
     /// The statement as it was prepared.
@@ -89,12 +95,10 @@ impl Session {
             self.check_command(cursor, &scope)?;
             Control::parse(cursor)?.map_or(Form::Text, Form::Control)
         };
-        Ok(Prepared {
-            text: sql.into(),
-            scope,
-            form,
-            param_types: vec![types::string(Collation::default()); end.parameters],
-        })
+        let param_types = vec![types::string(Collation::default()); end.parameters];
+        let plan = if let Form::Query(query) = &form { query.memory } else { 0 };
+        let memory = size_of::<Prepared>() + sql.len() + size_of_val(&param_types[..]) + plan;
+        Ok(Prepared { text: sql.into(), scope, form, param_types, memory })
     }
 
     #[inline]

@@ -8,14 +8,21 @@ use super::transaction::{Options, access_mode};
 use super::variables::{self, Variables, is_read_committed};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::plan::bind::Scope;
+use crate::sql::process::Watch;
 use crate::sql::text::cursor::Cursor;
 use crate::sql::text::lexer::Kind;
 use crate::sql::text::literal;
 use crate::store::{Collation, OwnedValue, Value};
+use crate::yield_if_needed;
 
 impl Session {
     /// `cursor` stands after `SET`.
-    pub(super) async fn set(&mut self, mut cursor: Cursor<'_>, scope: &Scope) -> Result<()> {
+    pub(super) async fn set(
+        &mut self,
+        mut cursor: Cursor<'_>,
+        scope: &Scope,
+        watch: &Watch,
+    ) -> Result<()> {
         let mut changed = self.variables.clone();
         if cursor.eat("TRANSACTION")? {
             if self.transaction.is_open() {
@@ -31,9 +38,16 @@ impl Session {
         } else if cursor.eat_all(&["SESSION", "TRANSACTION"])? {
             characteristics(&mut cursor, &mut changed, Options::default())?;
         } else {
-            cursor.list(|cursor| self.assign_variable(cursor, scope, &mut changed))?;
+            self.assign_variable(&mut cursor, scope, &mut changed)?;
+            while cursor.eat(",")? {
+                yield_if_needed().await;
+                watch.check()?;
+                self.assign_variable(&mut cursor, scope, &mut changed)?;
+            }
             cursor.finish("SET ...")?;
         }
+        let bytes = changed.memory();
+        self.variables_memory.grow_to(bytes, self.engine.working_memory())?;
         if changed.autocommit && !self.variables.autocommit {
             self.commit().await?;
         }
@@ -43,6 +57,7 @@ impl Session {
             self.transaction.options.read_committed.get_or_insert(self.variables.read_committed);
         }
         self.variables = changed;
+        self.variables_memory.shrink_to(bytes);
         Ok(())
     }
 

@@ -9,6 +9,7 @@ use crate::sql::engine::Engine;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::run::{Execution, Settings};
 use crate::sql::limits::Limits;
+use crate::sql::memory::{Holding, Reservation};
 use crate::sql::process::{Login, Process};
 use crate::sql::report::Report;
 use crate::sql::sink::{ResultColumn, Status};
@@ -26,6 +27,7 @@ pub struct Session {
     pub(super) limits: Limits,
     pub(super) limits_version: u64,
     pub(super) variables: Variables,
+    pub(super) variables_memory: Holding,
     pub(super) transaction: TransactionState,
     pub(super) execution: Execution,
     /// The current text query's key in the plan cache.
@@ -77,6 +79,7 @@ impl Session {
             limits_version: engine.limits_version(),
             limits: engine.limits(),
             variables: Variables::default(),
+            variables_memory: Holding::default(),
             transaction: TransactionState::default(),
             execution: Execution::new(engine),
             shape: Vec::new(),
@@ -138,7 +141,7 @@ impl Session {
         self.transaction = TransactionState::default();
         self.unlock_tables();
         let database = self.variables.scope.database.take();
-        self.variables = Variables::default();
+        (self.variables, self.variables_memory) = Default::default();
         self.variables.scope.database = database;
         self.variables.set_names(self.client_collation);
         self.warnings.clear();
@@ -195,6 +198,12 @@ impl Session {
             select_limit: self.variables.select_limit,
             results: self.variables.results,
         }
+    }
+
+    /// Draws `bytes` from the server's working memory.
+    pub(super) fn reserve(&self, bytes: usize) -> Result<Reservation> {
+        let mut memory: Reservation = Reservation::default();
+        memory.grow_to(bytes, self.engine.working_memory()).map(|()| memory)
     }
 
     pub(super) fn unlock_tables(&mut self) {

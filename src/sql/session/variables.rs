@@ -219,12 +219,17 @@ impl Variables {
         self.store(name, value)
     }
 
-    fn store(&mut self, name: String, value: OwnedValue) -> Result<()> {
-        self.values.insert(name, value);
+    /// About how many bytes the values take.
+    pub fn memory(&self) -> usize {
         let sizes = self.values.iter().map(|(name, value)| {
             BYTES_PER_VARIABLE + name.len() + value.as_value().bytes().map_or(0, <[u8]>::len)
         });
-        if sizes.sum::<usize>() > MAX_BYTES {
+        sizes.sum()
+    }
+
+    fn store(&mut self, name: String, value: OwnedValue) -> Result<()> {
+        self.values.insert(name, value);
+        if self.memory() > MAX_BYTES {
             Err(SqlError::unsupported(format_args!("more than {MAX_BYTES} bytes of variables")))
         } else {
             Ok(())

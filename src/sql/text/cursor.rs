@@ -39,13 +39,15 @@ pub struct Cursor<'a> {
     pub token: Token<'a>,
     /// How many `?` have been passed.
     pub parameters: usize,
+    /// How many tokens have been passed, of the statement or of a row of an `INSERT`.
+    pub taken: usize,
 }
 
 impl<'a> Cursor<'a> {
     #[inline]
     pub fn new(sql: &'a [u8], dialect: Dialect) -> Result<Self> {
         let mut lexer = Lexer::new(sql, dialect);
-        Ok(Self { token: lexer.next()?, lexer, parameters: 0 })
+        Ok(Self { token: lexer.next()?, lexer, parameters: 0, taken: 0 })
     }
 
     /// The lexer, which stands after the current token.
@@ -66,6 +68,10 @@ impl<'a> Cursor<'a> {
     pub fn take(&mut self) -> Result<Token<'a>> {
         let token = self.token;
         if token.kind != Kind::End {
+            if self.taken == MAX_TOKENS {
+                return Err(too_many_tokens());
+            }
+            self.taken += 1;
             self.parameters += usize::from(token.kind == Kind::Parameter);
             self.token = self.lexer.next()?;
         }
@@ -78,9 +84,10 @@ impl<'a> Cursor<'a> {
         Ok(ahead.token)
     }
 
-    /// A cursor at the end of this statement.
+    /// A cursor at the end of this statement, however long it is.
     pub fn end(mut self) -> Result<Self> {
         while !self.at_end() {
+            self.taken = 0;
             self.take()?;
         }
         Ok(self)
@@ -199,9 +206,6 @@ impl<'a> Cursor<'a> {
     pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.eat(",")? {
-            if items.len() == MAX_TOKENS {
-                return Err(too_many_tokens());
-            }
             items.push(item(self)?);
         }
         Ok(items)

@@ -14,7 +14,7 @@ use sqlparser::tokenizer::{Token as Ast, Word};
 use super::cursor::Cursor;
 use super::lexer::{Kind, Token};
 use super::literal;
-use super::shape::{Lifting, MAX_TOKENS, too_many_tokens};
+use super::shape::Lifting;
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::values::Values;
 
@@ -24,6 +24,10 @@ pub const VARIABLE: char = '@';
 pub const TYPED_LITERAL: char = '\'';
 
 const USUAL_TOKENS: usize = 48;
+/// About what a token takes in the syntax tree and in the plan that is made from it.
+const BYTES_PER_TOKEN: usize = 512;
+/// The longest name. A table's alias is repeated in each column of a result.
+const MAX_NAME_BYTES: usize = 1024;
 /// The most operators in a statement. A chain of them is a tree of the same depth.
 const MAX_OPERATORS: usize = 30_000;
 const STACK_PER_OPERATOR: usize = 8 << 10;
@@ -115,6 +119,12 @@ impl<'a> Tokens<'a> {
             let token = cursor.take()?;
             if token.is_any(WITHOUT_EFFECT) {
                 continue;
+            } else if token.text.len() > MAX_NAME_BYTES
+                && (!token.kind.is_literal() || previous.is("AS"))
+            {
+                return Err(SqlError::too_complex(format_args!(
+                    "a name is longer than {MAX_NAME_BYTES} bytes"
+                )));
             }
             in_update_tables = (in_update_tables || this.tokens.is_empty() && token.is("UPDATE"))
                 && !token.is("SET");
@@ -179,9 +189,6 @@ impl<'a> Tokens<'a> {
             this.tokens.push(translated);
             this.tokens.extend(typed.then_some(Ast::RParen));
             this.offsets.resize(this.tokens.len(), token.start);
-            if this.tokens.len() > MAX_TOKENS {
-                return Err(too_many_tokens());
-            }
             if this.operators > MAX_OPERATORS {
                 return Err(SqlError::too_complex(format_args!(
                     "it has more than {MAX_OPERATORS} operators"
@@ -269,6 +276,11 @@ impl<'a> Tokens<'a> {
     pub fn item_text(&self, index: usize) -> String {
         let text = self.items.get(index).map_or(&[][..], |item| &self.sql[item.clone()]);
         String::from_utf8_lossy(&text[..text.len().min(255)]).into_owned()
+    }
+
+    /// About how many bytes it takes to parse and bind these.
+    pub fn memory(&self) -> usize {
+        self.tokens.len() * BYTES_PER_TOKEN + 2 * self.constants.memory()
     }
 
     /// Parses a statement and lends it to `then`.

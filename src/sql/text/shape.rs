@@ -6,7 +6,7 @@ use crate::sql::error::{Result, SqlError};
 use crate::sql::values::{Tag, Values};
 use crate::store::Value;
 
-/// The most tokens in a statement other than the rows of an `INSERT`.
+/// The most tokens in a statement, or in one row of an `INSERT`.
 pub const MAX_TOKENS: usize = 300_000;
 
 const REDACTED_BYTES: usize = 1024;
