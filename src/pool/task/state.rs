@@ -174,8 +174,10 @@ impl State {
         self.update(|word| (!word.is_complete()).then_some(word.0 - HANDLE)).is_ok()
     }
 
+    /// The last owner need not write, since nobody is left to read.
     #[inline]
     pub fn release_handle(&self) -> Snapshot {
-        self.subtract(HANDLE)
+        let after = Snapshot(self.load().0 - HANDLE);
+        if after.is_dead() { after } else { self.subtract(HANDLE) }
     }
 }
