@@ -183,3 +183,26 @@ impl Fetched<'_> {
         known.map(|(source, event)| source.deliver(event, eviction == Eviction::Move)).count()
     }
 }
+
+#[cfg(all(test, not(numapool_loom)))]
+mod tests {
+    use std::sync::mpsc;
+    use std::thread;
+
+    use super::*;
+
+    /// Loom cannot model an epoll, so this plays the watchdog's part by hand.
+    #[test]
+    fn a_wake_is_not_lost_to_a_watchdog_that_is_fetching_events() {
+        let seat = Arc::new((Reactor::default(), Parker::default()));
+        let (reactor, parker) = &*seat;
+        let poller = reactor.epoll.get_or_init(|| Epoll::new().unwrap()).poller.lock();
+        let (worker, (woke, woken)) = (seat.clone(), mpsc::channel());
+        thread::spawn(move || woke.send(worker.0.wait(&worker.1, None).is_some()));
+        // Any order must pass. The pause only makes the hard one likely.
+        thread::sleep(Duration::from_millis(50));
+        parker.unpark(|| reactor.wake());
+        drop(reactor.fetch(poller, Some(Duration::ZERO)));
+        woken.recv_timeout(Duration::from_secs(60)).expect("the worker sleeps on");
+    }
+}
