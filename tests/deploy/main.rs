@@ -1,5 +1,6 @@
 //! The files in `deploy/`, with the real programs that read them. Run by `make test-deploy`.
 
+mod dashboard;
 mod haproxy;
 mod prometheus;
 #[path = "../support/mod.rs"]

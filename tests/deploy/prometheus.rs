@@ -3,10 +3,8 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use serde_json::Value;
-
 use crate::support::{Background, Server, free_port, numapool, run, try_run, wait_for};
-use crate::{adapted, shipped};
+use crate::{adapted, dashboard, shipped};
 
 #[test]
 fn each_alert_fires_on_its_fault_alone() {
@@ -40,18 +38,10 @@ fn every_panel_has_data_and_every_alert_has_its_metrics() {
         &mut server.sysbench("oltp_read_only", "--table-size=100000 --rate=200 --time=120 run"),
     );
 
-    let dashboard: Value = serde_json::from_str(&adapted("grafana/numapool.json", &[])).unwrap();
-    let targets = dashboard["panels"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .flat_map(|panel| panel["targets"].as_array().unwrap());
-    let variables = [("$instance", instance.as_str()), ("$node", "0"), ("$__rate_interval", "1m")];
-    let fill_in = |query: &str| {
-        variables.iter().fold(query.to_owned(), |query, (name, value)| query.replace(name, value))
-    };
+    let panels = dashboard::panels(&instance);
+    let targets = panels.iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let mut queries: Vec<String> =
-        targets.map(|target| fill_in(target["expr"].as_str().unwrap())).collect();
+        targets.map(|target| target["expr"].as_str().unwrap().to_owned()).collect();
     let rules = fs::read_to_string(alerts).unwrap();
     let words = rules.split(|c: char| c != '_' && !c.is_ascii_alphanumeric());
     queries.extend(words.filter(|word| word.starts_with("numapool_")).map(str::to_owned));
