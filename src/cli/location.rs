@@ -15,6 +15,10 @@ pub(super) struct Location {
 }
 
 impl Location {
+    pub(super) fn is_named(&self) -> bool {
+        self.config.is_some() || self.data_dir.is_some()
+    }
+
     pub(super) fn load(&self, flags: Overrides) -> anyhow::Result<Config> {
         Config::load(
             self.config.as_deref(),

@@ -1,11 +1,14 @@
 //! `numapool user`: manages the accounts of a data directory.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
 use anyhow::{Context, ensure};
 
 use super::location::Location;
 use crate::server::{Access, Overrides, UserFile};
+
+const PACKAGE_CONFIG: &str = "/etc/numapool/numapool.toml";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -19,6 +22,7 @@ pub(super) struct Args {
 enum Action {
     /// Add a user; the password is asked for, or read from standard input
     Add {
+        /// The name to log in with
         name: String,
         /// Let the user read only; this is the default
         #[arg(long, conflicts_with = "read_write")]
@@ -28,15 +32,26 @@ enum Action {
         read_write: bool,
     },
     /// Change a user's password
-    Password { name: String },
+    Password {
+        /// The user
+        name: String,
+    },
     /// Remove a user
-    Remove { name: String },
+    Remove {
+        /// The user
+        name: String,
+    },
     /// List the users
     List,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let dir = args.location.load(Overrides::default())?.data_dir;
+    // sudo drops NUMAPOOL_CONFIG, and the user would be saved where no server looks.
+    ensure!(
+        args.location.is_named() || dir.is_dir() || !Path::new(PACKAGE_CONFIG).exists(),
+        "name the server: --config {PACKAGE_CONFIG} for this host's service, or --data-dir for another"
+    );
     // Users may be added before the first start.
     ensure!(
         dir.is_dir() || matches!(args.action, Action::Add { .. }),
@@ -62,7 +77,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
             return Ok(());
         }
     }
-    eprintln!("Saved in {}. A running server takes it up on SIGHUP.", dir.display());
+    eprintln!("Saved in {}. A running server takes it up on a reload (SIGHUP).", dir.display());
     Ok(())
 }
 
