@@ -4,6 +4,7 @@ mod bench;
 mod generate;
 mod local;
 mod location;
+mod reload;
 mod serve;
 mod topology;
 mod user;
@@ -33,6 +34,9 @@ enum Command {
     User(user::Args),
     /// Write the manual pages and shell completions
     Generate(generate::Args),
+    /// For the systemd unit: reload a server, and fail if it refuses
+    #[command(hide = true)]
+    Reload(reload::Args),
 }
 
 /// Runs the subcommand that the process's arguments name.
@@ -43,6 +47,7 @@ pub fn main() -> ExitCode {
         Command::Bench(args) => bench::run(&args),
         Command::User(args) => user::run(&args),
         Command::Generate(args) => generate::run(&args, Cli::command()),
+        Command::Reload(args) => reload::run(&args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

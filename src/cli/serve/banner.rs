@@ -4,7 +4,10 @@ use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path;
 
+use tracing::Level;
+
 use super::demo;
+use super::systemd::{self, Prioritized};
 use crate::server::{Config, RootPassword};
 
 pub(super) fn print(
@@ -36,8 +39,13 @@ pub(super) fn print(
              --mysql-password=\"{password}\" --table-size={rows} --threads=16 run\n"
         );
     }
+    text += &format!("Metrics:\n  http://{metrics}/metrics\n\n");
     // The server runs on even if nobody reads its output.
-    writeln!(io::stdout(), "{text}Metrics:\n  http://{metrics}/metrics\n").ok();
+    if systemd::is_journal(io::stdout()) {
+        Prioritized(Level::INFO, io::stdout()).write_all(text.as_bytes()).ok();
+    } else {
+        io::stdout().write_all(text.as_bytes()).ok();
+    }
 }
 
 fn reachable(address: SocketAddr) -> SocketAddr {

@@ -3,18 +3,20 @@
 mod banner;
 mod demo;
 mod log;
+mod systemd;
 
 use std::env::{self, VarError};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, bail};
 use metrics::{describe_gauge, gauge};
-use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::location::Location;
+use super::reload::{self, Request};
 use crate::server::{Config, Overrides, RootPassword, Server, Startup};
 use crate::telemetry::http::Endpoint;
 
@@ -33,6 +35,9 @@ pub(super) struct Args {
     /// Fill sbtest.sbtest1 with 100,000 rows once, and print commands to try
     #[arg(long)]
     demo: bool,
+    /// For the systemd unit: the socket to make for `numapool reload`
+    #[arg(long, value_name = "PATH", hide = true)]
+    reload_socket: Option<PathBuf>,
 }
 
 impl Args {
@@ -43,7 +48,7 @@ impl Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let config = args.config()?;
+    let mut config = args.config()?;
     let root = match env::var("NUMAPOOL_ROOT_PASSWORD") {
         Ok(password) => RootPassword::Given(password),
         Err(VarError::NotPresent) => RootPassword::Saved,
@@ -67,6 +72,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
                 config.metrics_listen
             )
         })?;
+    let requests = off_reserved_cpus(&startup, || {
+        args.reload_socket.as_deref().map(reload::listen).transpose()
+    })?;
     tracing::info!(metrics = %endpoint.address(), data_dir = %config.data_dir.display(), "loading");
     let saved_password = matches!(root, RootPassword::Saved);
     let mut server = startup.serve(root, log::load_progress(), |engine, pool| {
@@ -79,18 +87,24 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     endpoint.set_ready(true);
     tracing::info!(sql = %server.address(), metrics = %endpoint.address(), "ready");
     banner::print(&config, server.address(), endpoint.address(), saved_password, args.demo);
-    notify(&[NotifyState::Ready]);
+    systemd::ready("");
 
     for signal in &mut signals {
         match signal {
-            SIGHUP => reload(&mut server, args),
+            SIGHUP => {
+                // Taken first: a later request may follow an edit that this reload does not see.
+                let waiting: Vec<_> = requests.iter().flat_map(|queue| queue.try_iter()).collect();
+                if reload(&mut server, args, &mut config) {
+                    waiting.into_iter().for_each(Request::confirm);
+                }
+            }
             SIGXFSZ => {}
             _ => break,
         }
     }
     exit_at_once.store(true, Ordering::SeqCst);
     endpoint.set_ready(false);
-    notify(&[NotifyState::Stopping]);
+    systemd::stopping(config.drain_notice.saturating_add(config.drain_timeout));
     tracing::info!("draining");
     server.drain();
     tracing::info!("stopped");
@@ -108,27 +122,29 @@ fn off_reserved_cpus<T: Send>(startup: &Startup, start: impl FnOnce() -> T + Sen
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn reload(server: &mut Server, args: &Args) {
-    if let Ok(now) = NotifyState::monotonic_usec_now() {
-        notify(&[NotifyState::Reloading, now]);
-    }
-    let reloaded = args.config().and_then(|config| server.reload(config));
-    gauge!("numapool_config_reload_successful").set(u8::from(reloaded.is_ok()));
-    match reloaded {
-        Ok(need_restart) => {
-            need_restart
+/// Says whether the new settings are in force.
+fn reload(server: &mut Server, args: &Args, running: &mut Config) -> bool {
+    systemd::reloading();
+    let reloaded = args.config().and_then(|config| Ok((server.reload(config.clone())?, config)));
+    let applied = reloaded.is_ok();
+    gauge!("numapool_config_reload_successful").set(u8::from(applied));
+    let status = match reloaded {
+        Ok((need_restart, config)) => {
+            *running = config;
+            let notes: Vec<_> = need_restart
                 .iter()
-                .for_each(|key| tracing::warn!("the change to `{key}` needs a restart"));
+                .map(|key| format!("the change to `{key}` needs a restart"))
+                .collect();
+            notes.iter().for_each(|note| tracing::warn!("{note}"));
             tracing::info!("reloaded");
+            notes.join("; ")
         }
-        Err(error) => tracing::error!("not reloaded, so the old settings stay: {error:#}"),
-    }
-    notify(&[NotifyState::Ready]);
-}
-
-/// Does nothing unless systemd started the process.
-fn notify(state: &[NotifyState<'_>]) {
-    if let Err(error) = sd_notify::notify(state) {
-        tracing::warn!(%error, "cannot notify systemd");
-    }
+        Err(error) => {
+            let refusal = format!("not reloaded, so the old settings stay: {error:#}");
+            tracing::error!("{refusal}");
+            refusal
+        }
+    };
+    systemd::ready(&status);
+    applied
 }
