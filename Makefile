@@ -1,7 +1,7 @@
 # Each target installs the system packages that it needs and the host lacks.
 .NOTPARALLEL:
 .PHONY: run deb lint test test-full test-rust test-loom test-numa test-valgrind test-clients test-deploy
-.PHONY: test-install test-topologies soak fuzz bench-pool bench-numa bench-server
+.PHONY: test-install test-service test-topologies soak fuzz bench-pool bench-numa bench-server
 .PHONY: packages-build packages-run packages-test packages-full
 # Where scripts/packages unpacks the programs whose packages would start a service.
 export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin:$(CURDIR)/target/tools/usr/sbin
@@ -17,7 +17,7 @@ test-rust: packages-test
 	cargo test --locked
 
 # Those, and the slow suites.
-test-full: packages-full test test-valgrind test-deploy test-install soak test-clients
+test-full: packages-full test test-valgrind test-deploy test-install test-service soak test-clients
 
 # Checks the pool's queues, task states, sleep protocol and shutdown in every interleaving.
 test-loom: packages-build
@@ -57,6 +57,11 @@ test-deploy: packages-full
 
 test-install: packages-full deb
 	scripts/test-install target/debian/numapool_*.deb
+
+# Installs and runs the package on an emulated Debian. Making its disk, once, needs root.
+test-service: packages-full deb
+	lintian --fail-on error,warning --suppress-tags copyright-without-copyright-notice target/debian/numapool_*.deb
+	tests/deploy/debian-guest tests/deploy/service.sh target/debian/numapool_*.deb docs/operations.md
 
 SOAK_SECONDS ?= 120
 soak: packages-test
