@@ -67,9 +67,9 @@ impl Gauges {
         let (store, working) = (self.shared.engine.store(), self.shared.engine.working_memory());
         let help = "Memory that tables and their snapshots hold.";
         set("numapool_memory_used_bytes", help, &[], store.memory_used() as f64);
-        let help = "Memory that large sorts, groups and packets have reserved.";
+        let help = "Memory that large sorts, groups, statements and rows have reserved.";
         set("numapool_working_memory_used_bytes", help, &[], working.used() as f64);
-        let help = "The most that large sorts, groups and packets may reserve.";
+        let help = "The most that large sorts, groups, statements and rows may reserve.";
         set("numapool_working_memory_limit_bytes", help, &[], working.limit() as f64);
     }
 }

@@ -1,5 +1,7 @@
 //! Large statements and large rows stay within their memory, and do not keep a worker to themselves.
 
+use std::time::Duration;
+
 use numapool::sql::Limits;
 
 use crate::allocations::usage_of;
@@ -119,6 +121,10 @@ fn a_few_rows_that_are_much_work_go_to_the_pool() {
     assert_eq!(client.run(&columns), "c77");
     let sums = list("COUNT(*) + k = -#", 1000, " OR ");
     assert_eq!(client.run(&format!("SELECT k FROM t GROUP BY k HAVING {sums} OR k = 5")), "5");
+
+    let max_execution_time = Some(Duration::from_nanos(1));
+    database.engine.set_limits(Limits { max_execution_time, ..Limits::default() });
+    assert_eq!(client.error(&columns).code(), 3024);
 }
 
 #[test]
@@ -147,4 +153,18 @@ fn a_run_of_long_rows_among_short_ones_streams_in_little_memory() {
         let rows = client.run(&format!("SELECT id, v FROM t {clauses}")).replace(&long, "long");
         assert!(rows == ids(expected), "{clauses:.40}");
     }
+}
+
+#[test]
+fn a_file_with_the_wrong_line_ending_is_refused_before_it_is_held_whole() {
+    let database = Database::new();
+    let mut client = database.with_rows(1);
+    let file = "1,2,3,4\r".repeat(4 * MIB);
+    let mut sink = Probe { file: file.as_bytes(), chunk: 64 << 10, ..Probe::default() };
+    let load = "LOAD DATA LOCAL INFILE 'f' INTO TABLE t FIELDS TERMINATED BY ','";
+    let usage = usage_of(|| {
+        let error = client.send(load, &mut sink).unwrap_err();
+        assert!(error.message().contains("check LINES TERMINATED BY"), "{error}");
+    });
+    assert!(usage.peak < 16 * MIB, "{} bytes", usage.peak);
 }

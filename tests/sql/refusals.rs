@@ -76,6 +76,7 @@ fn the_slow_log_gets_no_literal() {
         "SELECT a FROM t WHERE b=? AND c IN (?, ?)"
     );
     assert!(!redacted(r"SELECT 'a\', 'secret'").contains("secret"));
+    assert_eq!(redacted("SELECT 0b101, 0X1F, 0x1G, c1"), "SELECT ?, ?, ?, c1");
     assert!(!redacted("SELECT 'secret").contains("secret"));
 }
 

@@ -10,9 +10,12 @@ use super::sort::Sorter;
 use crate::sql::error::Result;
 use crate::sql::memory::WorkingMemory;
 use crate::sql::plan::query::Source;
+use crate::sql::process::Watch;
 
 /// Merging or sorting more than this many bytes would hold a worker too long.
 const LARGE_BYTES: usize = 512 << 10;
+/// How often a conclusion looks for `KILL QUERY` and its deadline.
+const ROWS_PER_CHECK: usize = 256;
 
 #[derive(Debug, Default)]
 pub struct Gather {
@@ -49,15 +52,20 @@ impl Gather {
     }
 
     /// Leaves the result's rows in the sorter, in order. Rows that are in the plan itself are read here.
-    pub fn conclude(&mut self, cx: &Context<'_>) -> Result<()> {
+    pub fn conclude(&mut self, cx: &Context<'_>, watch: Option<&Watch>) -> Result<()> {
+        let check = |row: usize| {
+            watch.filter(|_| row.is_multiple_of(ROWS_PER_CHECK)).map_or(Ok(()), Watch::check)
+        };
         if let Source::Rows { values, count } = &cx.query.source {
-            (0..*count).try_for_each(|row| {
-                cx.offer(Row::Buffered(values, row * (values.len() / count)), self)
-            })?;
+            for row in 0..*count {
+                check(row)?;
+                cx.offer(Row::Buffered(values, row * (values.len() / count)), self)?;
+            }
         }
         if let Some(grouping) = &cx.query.grouping {
             self.groups.conclude(grouping)?;
             for number in 0..self.groups.len() {
+                check(number)?;
                 let row = self.groups.row(grouping, number)?;
                 if cx.frame(row, &Bump::new()).passes(&cx.query.having)? {
                     self.sorter.add_row(cx, row)?;

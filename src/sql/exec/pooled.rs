@@ -113,7 +113,11 @@ impl Execution {
                 Step::Flush => pause(&shared.watch, sink).await?,
                 Step::Scan => self.scan_rest(&shared, &host, sink).await?,
                 Step::Conclude => {
-                    self.gather_off_pool(&shared, |gather, cx| gather.conclude(cx)).await?;
+                    let watch = shared.watch.clone();
+                    self.gather_off_pool(&shared, move |gather, cx| {
+                        gather.conclude(cx, Some(&watch))
+                    })
+                    .await?;
                     self.sending = Some(0);
                 }
             }

@@ -258,7 +258,7 @@ impl Execution {
             if self.gather.is_large() || self.concludes_slowly(query) {
                 return Ok(Step::Conclude);
             }
-            self.gather.conclude(&cx)?;
+            self.gather.conclude(&cx, None)?;
         }
         let next = self.sending.get_or_insert(0);
         let is_done = Emit::new(sink, &mut self.window).sorted(&cx, &self.gather.sorter, next)?;

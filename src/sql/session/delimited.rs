@@ -6,6 +6,9 @@ use crate::sql::text::{latin1, literal};
 use crate::sql::values::{Form, Values};
 use crate::store::Value;
 
+/// More fields than a column list can name. With the wrong line ending, a whole file is one record.
+const MAX_FIELDS: usize = 150_000;
+
 pub struct Format {
     field_end: Vec<u8>,
     pub line_end: Vec<u8>,
@@ -84,6 +87,10 @@ impl Format {
                 return Ok(Some(at));
             } else if starts_with(&text[at..], &self.line_end) {
                 return Ok(Some(at + self.line_end.len()));
+            } else if fields.len() == MAX_FIELDS {
+                let message =
+                    format!("A line has more than {MAX_FIELDS} fields; check LINES TERMINATED BY");
+                return Err(SqlError::new(1262, "01000", message));
             }
             at += self.field_end.len();
         }

@@ -106,7 +106,9 @@ pub fn redact(sql: &[u8]) -> String {
         if token.start > end && !text.is_empty() {
             text.push(b' ');
         }
-        text.extend_from_slice(if token.kind.is_literal() { b"?" } else { token.text });
+        // A word that starts with a digit may be a literal of an unsupported form, such as `0b101`.
+        let is_value = token.kind.is_literal() || token.text[0].is_ascii_digit();
+        text.extend_from_slice(if is_value { b"?" } else { token.text });
         end = token.end;
         // Under NO_BACKSLASH_ESCAPES this string ended earlier, and what follows could be the inside of the next.
         if token.kind.is_literal()
