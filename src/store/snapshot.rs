@@ -51,8 +51,17 @@ impl Snapshot {
 
     /// The tables of a database, by name.
     pub fn tables<'a>(&'a self, database: &str) -> impl Iterator<Item = &'a Table> + use<'a> {
-        let ids = self.database(database).into_iter().flat_map(|database| database.tables.values());
-        ids.filter_map(|&id| self.table_by_id(id))
+        self.tables_named(database, |_| true)
+    }
+
+    /// Those whose names are `wanted`.
+    pub fn tables_named<'a, F: Fn(&str) -> bool>(
+        &'a self,
+        database: &str,
+        wanted: F,
+    ) -> impl Iterator<Item = &'a Table> + use<'a, F> {
+        let all = self.database(database).into_iter().flat_map(|database| &database.tables);
+        all.filter(move |(name, _)| wanted(name)).filter_map(|(_, &id)| self.table_by_id(id))
     }
 
     /// The table of this name.

@@ -7,6 +7,7 @@ mod support;
 mod allocations;
 mod answers;
 mod budgets;
+mod catalog;
 mod collations;
 mod common;
 mod differential;

@@ -41,7 +41,9 @@ pub trait Environment {
     /// The value of a parameter at this execution.
     fn parameter(&self, slot: usize) -> OwnedValue;
     /// A table of `information_schema`.
-    fn catalog(&self, snapshot: &Snapshot, table: &str) -> Result<(TableDef, Values)>;
+    fn catalog(&self, snapshot: &Snapshot, table: &str) -> Result<TableDef>;
+    /// Its rows, less some that would not pass `filter`.
+    fn catalog_rows(&self, snapshot: &Snapshot, table: &str, filter: &[Expr]) -> Values;
 }
 
 /// An item of the select list.

@@ -26,6 +26,10 @@ pub fn compile(tokens: Tokens<'_>, mut binder: Binder<'_>, snapshot: &Snapshot) 
 }
 
 fn assemble(mut draft: Draft, binder: Binder<'_>, snapshot: &Snapshot) -> Result<Query> {
+    if let (Source::Rows { values, count }, Some(catalog)) = (&mut draft.source, &binder.table) {
+        *values = binder.environment.catalog_rows(snapshot, &catalog.name, &draft.filter);
+        *count = values.len() / catalog.columns.len();
+    }
     let mut grouping = grouping::group(&mut draft, binder.aggregates, binder.table.as_deref())?;
     if grouping.is_none() {
         draft.filter.append(&mut draft.having);

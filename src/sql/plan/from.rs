@@ -74,11 +74,11 @@ impl Binder<'_> {
             Some(_) => return Err(SqlError::unsupported("column names in a table alias")),
         };
         if name.is_catalog() {
-            let (def, values) = self.environment.catalog(snapshot, &name.name)?;
+            let def = self.environment.catalog(snapshot, &name.name)?;
             check_hints(index_directives, &def, &self.table_alias)?;
-            let count = values.len() / def.columns.len();
             (self.table, self.reusable) = (Some(Arc::new(def)), false);
-            return Ok(Source::Rows { values, count });
+            // Its rows are made once the filter is known.
+            return Ok(Source::Rows { values: Values::default(), count: 0 });
         }
         let table = snapshot.table(&name.database, &name.name)?;
         check_hints(index_directives, table.def(), &self.table_alias)?;

@@ -5,13 +5,14 @@ use super::listing::{Listing, maybe_text, number, text};
 use crate::sql::text::cursor::CATALOG;
 use crate::store::{Collation, ColumnType, OwnedValue, Snapshot, Table};
 
-pub fn table(snapshot: &Snapshot, name: &str) -> Option<Listing> {
-    let all_tables = || snapshot.databases().flat_map(|database| snapshot.tables(&database.name));
+/// The table called `name`, with its rows about the tables `described`.
+pub fn table(snapshot: &Snapshot, name: &str, described: Vec<&Table>) -> Option<Listing> {
+    let described = described.into_iter();
     Some(match name.to_ascii_uppercase().as_str() {
         "SCHEMATA" => schemata(snapshot),
-        "TABLES" => tables(all_tables()),
-        "COLUMNS" => columns(all_tables()),
-        "STATISTICS" => statistics(all_tables()),
+        "TABLES" => tables(described),
+        "COLUMNS" => columns(described),
+        "STATISTICS" => statistics(described),
         _ => return None,
     })
 }

@@ -7,13 +7,14 @@ use sqlparser::ast;
 use super::listing::text;
 use super::state::Session;
 use super::variables;
-use super::{catalog, empty_tables};
+use super::{catalog, empty_tables, wanted};
 use crate::sql::engine::SERVER_VERSION;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval;
 use crate::sql::memory::Reservation;
 use crate::sql::plan::bind::{Binder, Environment, Scope};
 use crate::sql::plan::compile::compile;
+use crate::sql::plan::expr::Expr;
 use crate::sql::plan::query::Query;
 use crate::sql::text::cursor::Cursor;
 use crate::sql::text::parser::{Extent, Tokens};
@@ -76,10 +77,15 @@ impl Environment for Session {
         if slot < slots.len() { slots.get(slot).into() } else { OwnedValue::default() }
     }
 
-    fn catalog(&self, snapshot: &Snapshot, table: &str) -> Result<(TableDef, Values)> {
-        let listing = catalog::table(snapshot, table)
+    fn catalog(&self, snapshot: &Snapshot, table: &str) -> Result<TableDef> {
+        let listing = catalog::table(snapshot, table, Vec::new())
             .ok_or_else(|| SqlError::unsupported(format_args!("information_schema.{table}")))?;
-        Ok((listing.definition(table), listing.values()))
+        Ok(listing.definition(table))
+    }
+
+    fn catalog_rows(&self, snapshot: &Snapshot, table: &str, filter: &[Expr]) -> Values {
+        let described = wanted::tables(snapshot, filter, &self.execution.params);
+        catalog::table(snapshot, table, described).map(|rows| rows.values()).unwrap_or_default()
     }
 }
 

@@ -23,6 +23,7 @@ mod show;
 mod state;
 mod transaction;
 mod variables;
+mod wanted;
 mod write;
 
 pub use prepared::Prepared;

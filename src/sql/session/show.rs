@@ -8,6 +8,7 @@ use bumpalo::Bump;
 use super::listing::{Listing, maybe_text, number, text};
 use super::prepared::is_planned;
 use super::state::Session;
+use super::wanted::Wanted;
 use super::{catalog, describe, variables};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval::{Frame, Row};
@@ -94,12 +95,12 @@ impl Session {
             "TABLES" => {
                 let database = database(cursor, scope, snapshot)?;
                 let title = format!("Tables_in_{database}");
-                catalog::tables(snapshot.tables(&database))
+                self.tables(&database, *cursor, scope, snapshot)?
                     .project(&[(2, title.as_str()), (3, "Table_type")][..1 + usize::from(full)])
             }
             "TABLE" if cursor.eat("STATUS")? => {
-                catalog::tables(snapshot.tables(&database(cursor, scope, snapshot)?))
-                    .project(STATUS_COLUMNS)
+                let database = database(cursor, scope, snapshot)?;
+                self.tables(&database, *cursor, scope, snapshot)?.project(STATUS_COLUMNS)
             }
             "COLUMNS" | "FIELDS" if cursor.eat_any(&["FROM", "IN"])? => {
                 catalog::columns(once(table(cursor, scope, snapshot)?)).project(if full {
@@ -162,6 +163,21 @@ impl Session {
             }
             _ => return Err(subject.unexpected("SHOW")),
         })
+    }
+
+    /// The tables of `database`, less those that a `LIKE` at `cursor` is going to drop.
+    fn tables(
+        &self,
+        database: &str,
+        mut cursor: Cursor<'_>,
+        scope: &Scope,
+        snapshot: &Snapshot,
+    ) -> Result<Listing> {
+        let wanted = match cursor.eat("LIKE")? {
+            true => Wanted::Like(self.value(&mut cursor, scope)?, Some('\\')),
+            false => Wanted::Any,
+        };
+        Ok(catalog::tables(snapshot.tables_named(database, |name| wanted.passes(name))))
     }
 
     /// Applies a `LIKE`, which tests the first column, or a `WHERE`.

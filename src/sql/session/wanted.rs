@@ -1,0 +1,64 @@
+//! Which databases and tables a listing needs rows for. Dump tools ask about each table in turn.
+
+use crate::sql::exec::{eval, like};
+use crate::sql::plan::expr::{Comparison, Expr, Mode};
+use crate::sql::values::Params;
+use crate::store::{Collation, OwnedValue, Snapshot, Table};
+
+/// How the catalogue compares names.
+const NAMES: Collation = Collation::Utf8mb4Bin;
+/// Where the tables of `information_schema` have a table's database and its name.
+const DATABASE_COLUMN: usize = 1;
+const TABLE_COLUMN: usize = 2;
+
+/// A test that a name must pass. It may pass names that the statement's own filter then drops.
+pub enum Wanted {
+    Any,
+    Equal(OwnedValue),
+    Like(OwnedValue, Option<char>),
+}
+
+impl Wanted {
+    /// What the first fitting term of a `filter` asks of `column`.
+    fn by(filter: &[Expr], column: usize, params: &Params) -> Self {
+        let value = |expr: &Expr| expr.is_constant().then(|| eval::constant(expr, params).ok())?;
+        let column = &Expr::Column(column);
+        let test = |term: &Expr| match term {
+            Expr::Compare(Comparison::Equal, Mode::Text(NAMES), pair) => {
+                let other = 1 - pair.iter().position(|side| side == column)?;
+                value(&pair[other]).map(Self::Equal)
+            }
+            Expr::Like(NAMES, parts) if parts[0] == *column => {
+                let escape = like::escape_character(NAMES, &value(&parts[2])?.as_value()).ok()?;
+                Some(Self::Like(value(&parts[1])?, escape))
+            }
+            _ => None,
+        };
+        filter.iter().find_map(test).unwrap_or(Self::Any)
+    }
+
+    pub fn passes(&self, name: &str) -> bool {
+        let (Self::Equal(value) | Self::Like(value, _)) = self else { return true };
+        let value = value.as_value();
+        let Some(text) = value.bytes() else { return !value.is_null() };
+        match self {
+            Self::Like(_, escape) => {
+                like::matches(NAMES, name.as_bytes(), text, *escape).unwrap_or(true)
+            }
+            // Spaces at the end do not count.
+            _ => text
+                .strip_prefix(name.as_bytes())
+                .is_some_and(|rest| rest.iter().all(|&b| b == b' ')),
+        }
+    }
+}
+
+/// The tables whose rows in `information_schema` could pass `filter`.
+pub fn tables<'a>(snapshot: &'a Snapshot, filter: &[Expr], params: &Params) -> Vec<&'a Table> {
+    let [database, table] =
+        [DATABASE_COLUMN, TABLE_COLUMN].map(|at| Wanted::by(filter, at, params));
+    let databases = snapshot.databases().filter(|found| database.passes(&found.name));
+    databases
+        .flat_map(|found| snapshot.tables_named(&found.name, |name| table.passes(name)))
+        .collect()
+}

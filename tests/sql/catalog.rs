@@ -1,0 +1,71 @@
+//! Listings of `information_schema` and `SHOW` among many tables.
+
+use crate::allocations::usage_of;
+use crate::common::{Client, Database};
+
+fn create(client: &mut Client, names: impl IntoIterator<Item = impl std::fmt::Display>) {
+    for name in names {
+        client.run(&format!("CREATE TABLE `{name}` (id INT PRIMARY KEY, v INT)"));
+    }
+}
+
+#[test]
+fn leaving_tables_out_early_changes_no_answer() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    let names = ["a", "A", "a_b", "axb", "a%", "é", "e", "1", "01"];
+    create(&mut client, names);
+    client.run("CREATE DATABASE App; USE App; SET @name = 'a_b'");
+    create(&mut client, names);
+    let cases = [
+        ("table_name = 'a'", 2),
+        ("'a  ' = table_name", 2),
+        ("table_name = 'é' AND table_schema = DATABASE()", 1),
+        ("table_schema = 'app'", 9),
+        ("table_schema LIKE '_pp' AND table_name = @name", 2),
+        ("table_name LIKE 'a_b'", 4),
+        (r"table_name LIKE 'a\_b'", 2),
+        ("table_name LIKE 'a|%' ESCAPE '|'", 2),
+        ("table_name NOT LIKE 'a%'", 10),
+        ("table_name LIKE 1", 2),
+        ("table_name = x'61'", 2),
+        ("table_name = NULL", 0),
+        ("table_name = table_schema", 0),
+        ("table_name = 'a' OR table_name = 'e'", 4),
+        ("LOWER(table_name) = 'a'", 4),
+        ("table_catalog = 'def'", 18),
+    ];
+    for (test, tables) in cases {
+        for (source, rows_each) in [("TABLES", 1), ("COLUMNS", 2), ("STATISTICS", 1)] {
+            let query = format!("SELECT COUNT(*) FROM information_schema.{source} WHERE {test}");
+            assert_eq!(client.run(&query), (tables * rows_each).to_string(), "{query}");
+        }
+    }
+    assert_eq!(client.run(r"SHOW TABLES LIKE 'a_b'"), "a_b axb");
+    assert_eq!(client.run("SHOW TABLES FROM app LIKE 1"), "1");
+    assert!(client.run(r"SHOW TABLE STATUS LIKE 'a\_b'").starts_with("a_b|InnoDB|"));
+}
+
+#[test]
+fn a_question_about_one_table_makes_no_rows_for_the_others() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    create(&mut client, ["my_table"]);
+    let one = "table_schema = DATABASE() AND table_name";
+    let questions = [
+        format!("SELECT engine FROM information_schema.TABLES WHERE {one} = 'my_table'"),
+        format!("SELECT extra FROM information_schema.COLUMNS WHERE {one} LIKE 'my_table'"),
+        r"SHOW TABLE STATUS LIKE 'my\_table'".into(),
+        "SHOW FULL TABLES LIKE 'my_table'".into(),
+    ];
+    let allocations = |client: &mut Client| {
+        questions.each_ref().map(|sql| usage_of(|| assert_ne!(client.run(sql), "")).calls)
+    };
+    let alone = allocations(&mut client);
+    create(&mut client, (0..300).map(|number| format!("my_table_{number}")));
+    let among_many = allocations(&mut client);
+    assert!(
+        among_many.iter().zip(alone).all(|(&now, before)| now <= before + 10),
+        "{among_many:?}"
+    );
+}
