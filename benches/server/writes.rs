@@ -53,6 +53,31 @@ pub fn bulk_loads(others: &mut Rivals) {
         rivals.time(login.client("mariadb").args(["--local-infile", "-e", &statement]))
     };
     pair(&mut table, "LOAD DATA, s", medians(|| rivals.logins().map(load_data)));
+    drop(table);
+    many_tables(&rivals);
+}
+
+/// What costs more with each table shows in a dump, which asks about every one.
+fn many_tables(rivals: &Rivals) {
+    let mut table = pairs("server-tables", "2,000 tables");
+    let columns: String = (0..14).map(|column| format!("column_{column} VARCHAR(40), ")).collect();
+    let create = |number| {
+        format!(
+            "CREATE TABLE table_{number} (id INT PRIMARY KEY, {columns} KEY (column_0));
+             INSERT INTO table_{number} (id) VALUES (1), (2);\n"
+        )
+    };
+    let script = rivals.ours.path("tables.sql");
+    fs::write(&script, (0..2000).map(create).collect::<String>()).unwrap();
+    let load = |login: &Login| {
+        login.sql("DROP DATABASE IF EXISTS many; CREATE DATABASE many");
+        rivals.time(login.client("mariadb").arg("many").stdin(File::open(&script).unwrap()))
+    };
+    pair(&mut table, "Creating and filling, s", medians(|| rivals.logins().map(load)));
+    let dump = |login: &Login| {
+        rivals.time(login.client("mariadb-dump").args(["--single-transaction", "many"]))
+    };
+    pair(&mut table, "Dumping, s", medians(|| rivals.logins().map(dump)));
 }
 
 /// The microseconds for each commit of one changed row, its index entry included.

@@ -30,6 +30,11 @@ fn every_acknowledged_change_survives_a_crash() {
     let [kept, emptied, dropped] =
         ["first", "emptied", "dropped"].map(|name| create(&store, items(name)));
     [kept, emptied, dropped].into_iter().for_each(|id| fill(&store, id, 2000).unwrap());
+    // The rename changes this one's definition too, and not the other's.
+    let (parent_database, parent_table) = ("app".into(), "first".into());
+    let key = ForeignKey { name: "f".into(), parent_database, parent_table, clause: String::new() };
+    create(&store, TableDef { foreign_keys: vec![key], ..items("child") });
+    fill(&store, create(&store, items("untouched")), 5).unwrap();
     let changes = |transaction: &mut Transaction| {
         statement(transaction, kept, |writer| writer.delete(&[Value::Int(2000); 3]))?;
         statement(transaction, dropped, |writer| writer.delete(&[Value::Int(1); 3]))?;
@@ -137,7 +142,7 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
         }
     };
     let cases: [(&str, Option<Spoil>, &str); 16] = [
-        ("format", Some(|bytes| *bytes = b"2\n".into()), "has format 2"),
+        ("format", Some(|bytes| *bytes = b"3\n".into()), "has format 3"),
         ("format", Some(Vec::clear), "damaged"),
         ("format", None, "damaged"),
         ("tables.redb", None, "damaged"),
@@ -341,5 +346,20 @@ fn the_directories_of_all_formats_open() {
         write(&store, id, |writer| writer.insert(&[Value::Null, Value::Int(0), Value::Null]))
             .unwrap();
         assert_eq!(dump(&store.read(), "items"), ["1|10|updated", "51|0|NULL"]);
+
+        // A change of a definition brings the directory to the latest format, with nothing lost.
+        let contents = |snapshot: &Snapshot| {
+            ["all_types", "items"].map(|name| {
+                let table = snapshot.table("app", name).unwrap();
+                (table.def().clone(), table.auto_increment(), dump(snapshot, name))
+            })
+        };
+        let before = contents(&store.read());
+        create(&store, items("later"));
+        store.close();
+        assert_eq!(fs::read(directory.path().join("format")).unwrap(), b"2\n");
+        let snapshot = open(directory.path()).unwrap().read();
+        assert_eq!(contents(&snapshot), before);
+        assert!(snapshot.table("app", "later").is_ok());
     }
 }

@@ -20,6 +20,11 @@ pub struct Directory {
     path: PathBuf,
     /// The directory itself carries the lock, so that taking it writes nothing.
     handle: File,
+    version: u32,
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
 impl Directory {
@@ -43,9 +48,11 @@ impl Directory {
             ),
             TryLockError::Error(cause) => failed(&cause),
         })?;
-        let directory = Self { path: path.into(), handle };
+        let mut directory = Self { path: path.into(), handle, version: VERSION };
         match fs::read(path.join(FORMAT_FILE)) {
-            Ok(text) => directory.check_version(&String::from_utf8_lossy(&text))?,
+            Ok(text) => {
+                directory.version = directory.read_version(&String::from_utf8_lossy(&text))?
+            }
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 let is_stray = path.join(RECENT_FILE).exists() && !directory.unfinished().exists();
                 if path.join(TABLES_FILE).exists() || is_stray {
@@ -64,13 +71,13 @@ impl Directory {
         Ok(directory)
     }
 
-    fn check_version(&self, text: &str) -> Result<()> {
+    fn read_version(&self, text: &str) -> Result<u32> {
         match text.trim().parse::<u32>() {
-            Ok(VERSION) => Ok(()),
+            Ok(version @ 1..=VERSION) => Ok(version),
             Ok(newer) if newer > VERSION => Err(Error::new(
                 ErrorKind::Storage,
                 format!(
-                    "the data directory {} has format {newer}, and this numapool reads format {VERSION}; it was not changed, so start a newer numapool on it",
+                    "the data directory {} has format {newer}, and this numapool reads up to format {VERSION}; it was not changed, so start a newer numapool on it",
                     self.path.display()
                 ),
             )),
@@ -85,28 +92,32 @@ impl Directory {
     }
 
     fn create(&self) -> Result<(), redb::Error> {
-        let create = |path: &Path| {
-            OpenOptions::new()
-                .read(true)
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .mode(0o600)
-                .open(path)
-        };
         let builder = redb::Builder::new();
         builder.create_with_backend(LargeFile::new(create(&self.unfinished())?))?.close()?;
         self.handle.sync_all()?;
         let recent = SmallFile::new(create(&self.path.join(RECENT_FILE))?)?;
         builder.create_with_backend(recent)?.close()?;
+        self.write_version()?;
+        Ok(File::open(self.path.join(".."))?.sync_all()?)
+    }
+
+    /// Call it before a write that an earlier format does not have.
+    pub fn raise_version(&mut self) -> io::Result<()> {
+        if self.version < VERSION {
+            self.write_version()?;
+            self.version = VERSION;
+        }
+        Ok(())
+    }
+
+    fn write_version(&self) -> io::Result<()> {
         let draft = self.path.join(FORMAT_FILE).with_extension("new");
         let mut format = create(&draft)?;
         writeln!(format, "{VERSION}")?;
         format.sync_all()?;
         self.handle.sync_all()?;
         fs::rename(draft, self.path.join(FORMAT_FILE))?;
-        self.handle.sync_all()?;
-        Ok(File::open(self.path.join(".."))?.sync_all()?)
+        self.handle.sync_all()
     }
 
     fn name_tables_file(&self) -> io::Result<()> {

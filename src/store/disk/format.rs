@@ -1,7 +1,5 @@
 //! What is stored where. A change here needs a new format version.
 
-use std::sync::Arc;
-
 use redb::{TableDefinition, TableError};
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +7,7 @@ use crate::store::model::{Collation, TableDef};
 use crate::store::snapshot::Snapshot;
 use crate::store::table::{Table, TableId};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The [`Generations`] as of the latest commit to `tables.redb`.
 pub const GENERATIONS: TableDefinition<(), [u64; 2]> = TableDefinition::new("generations");
@@ -24,6 +22,9 @@ pub struct Generations {
 
 /// One [`Catalog`], as JSON.
 pub const CATALOG: TableDefinition<(), &[u8]> = TableDefinition::new("catalog");
+
+/// A [`CatalogTable`] for each table id, as JSON.
+pub const DEFINITIONS: TableDefinition<u64, &[u8]> = TableDefinition::new("definitions");
 
 /// A table's log: pieces by rising number, each led by a [`Header`].
 pub type LogTable<'a> = TableDefinition<'a, u64, &'static [u8]>;
@@ -50,6 +51,8 @@ pub fn log_name(id: TableId) -> String {
 pub struct Catalog {
     pub next_table_id: u64,
     pub databases: Vec<(String, Collation)>,
+    /// Format 1 has them here, until the first change of a definition.
+    #[serde(default, skip_serializing)]
     pub tables: Vec<CatalogTable>,
 }
 
@@ -61,20 +64,22 @@ pub struct CatalogTable {
 }
 
 impl Catalog {
+    /// All but the tables.
     pub fn of(snapshot: &Snapshot) -> Self {
-        let table = |table: &Arc<Table>| CatalogTable {
-            id: table.id(),
-            auto_increment: table.auto_increment(),
-            def: TableDef::clone(table.def()),
-        };
+        let databases =
+            snapshot.databases().map(|database| (database.name.clone(), database.collation));
         Self {
             next_table_id: snapshot.next_table_id,
-            databases: snapshot
-                .databases()
-                .map(|database| (database.name.clone(), database.collation))
-                .collect(),
-            tables: snapshot.tables.iter().map(table).collect(),
+            databases: databases.collect(),
+            tables: Vec::new(),
         }
+    }
+}
+
+impl CatalogTable {
+    pub fn of(table: &Table) -> Self {
+        let def = TableDef::clone(table.def());
+        Self { id: table.id(), auto_increment: table.auto_increment(), def }
     }
 }
 

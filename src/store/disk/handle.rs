@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use redb::{Database, ReadTransaction, ReadableDatabase, WriteTransaction};
 
+use super::catalog;
 use super::directory::{Directory, RECENT_FILE, TABLES_FILE};
-use super::format::{CATALOG, Catalog, GENERATIONS, Generations};
+use super::format::{GENERATIONS, Generations};
 use super::held_file::HeldFile;
 use super::large_file::LargeFile;
 use super::load::{self, Loaded};
@@ -126,7 +127,8 @@ impl Disk {
         } else {
             let transaction = files.tables.begin_write().map_err(write_failed)?;
             if redefined {
-                write_catalog(&transaction, old, new).map_err(write_failed)?;
+                self.directory.raise_version().map_err(write_failed)?;
+                catalog::write(&transaction, old, new).map_err(write_failed)?;
             }
             self.append_and_commit(transaction, changes, new).map_err(write_failed)?;
             if redefined {
@@ -197,17 +199,4 @@ impl Disk {
         }
         files.release().map_err(write_failed)
     }
-}
-
-fn write_catalog(
-    transaction: &WriteTransaction,
-    old: &Snapshot,
-    new: &Snapshot,
-) -> Result<(), redb::Error> {
-    let json = serde_json::to_vec(&Catalog::of(new)).map_err(io::Error::from)?;
-    transaction.open_table(CATALOG)?.insert((), &*json)?;
-    for dropped in old.tables.iter().filter(|table| new.table_by_id(table.id()).is_none()) {
-        TableLog::delete(transaction, dropped.id())?;
-    }
-    Ok(())
 }

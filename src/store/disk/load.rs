@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering;
 
 use redb::{ReadTransaction, ReadableTable};
 
-use super::format::{CATALOG, Catalog, CatalogTable, GENERATIONS, Generations, Header, existing};
+use super::catalog;
+use super::format::{CatalogTable, GENERATIONS, Generations, Header, existing};
 use super::recent::{self, Changes, Recent};
 use super::table_log::TableLog;
 use crate::store::log::read_piece;
@@ -34,18 +35,13 @@ pub fn read_generations(stored: &ReadTransaction) -> Result<Generations> {
     Ok(Generations { tables, recent })
 }
 
-fn read_catalog(stored: &ReadTransaction) -> Result<Catalog> {
-    let Some(table) = existing(stored.open_table(CATALOG))? else { return Ok(Catalog::default()) };
-    Ok(serde_json::from_slice(table.get(())?.ok_or("the catalogue is missing")?.value())?)
-}
-
 pub fn load(
     stored: &ReadTransaction,
     recent: Recent,
     memory: &Arc<Memory>,
     progress: &dyn Fn(u64, u64),
 ) -> Result<Loaded> {
-    let catalog = read_catalog(stored)?;
+    let catalog = catalog::read(stored)?;
     let (generations, recent) = recent.after(read_generations(stored)?)?;
     let (mut snapshot, mut logs) = (Snapshot::default(), BTreeMap::new());
     snapshot.next_table_id = catalog.next_table_id;

@@ -3,6 +3,7 @@
 //! The stored form knows nothing of trees, keys or nodes. It is a catalogue of definitions, and for
 //! each table a log of row operations. Indexes are not stored.
 
+mod catalog;
 mod directory;
 mod format;
 mod handle;
