@@ -120,6 +120,9 @@ pub trait RowSink: Send {
     /// Ends a statement that has no result set.
     fn done(&mut self, outcome: Outcome, status: Status);
 
+    /// Says that the open result may have many rows.
+    fn expect_rows(&mut self) {}
+
     /// Whether enough is buffered that [`RowSink::flush`] should be awaited before more rows.
     fn is_full(&self) -> bool {
         false

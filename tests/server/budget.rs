@@ -1,4 +1,4 @@
-//! What one prepared point select costs the server, in allocations and in system calls.
+//! What one prepared select costs the server, in allocations and in system calls.
 
 use std::fs;
 
@@ -28,7 +28,7 @@ fn point_selects(login: &Login) -> impl FnMut() + use<> {
 }
 
 #[test]
-fn a_prepared_point_select_allocates_nothing() {
+fn a_prepared_point_select_or_a_modest_sort_allocates_nothing() {
     let dir = TempDir::new().unwrap();
     let (data_dir, listen) = (Some(dir.path().join("data")), Some("127.0.0.1:0".to_owned()));
     let mut config =
@@ -40,10 +40,22 @@ fn a_prepared_point_select_allocates_nothing() {
     run();
     assert!(allocations::on_workers() > 0, "the allocator sees the workers");
     // A worker that the kernel holds up has its sockets moved, which allocates. Queries never do.
-    wait_for("a round of queries with no allocation", || {
-        let before = allocations::on_workers();
-        run();
-        (allocations::on_workers() == before).then_some(())
+    let allocates_nothing = |what, run: &mut dyn FnMut()| {
+        wait_for(what, || {
+            let before = allocations::on_workers();
+            run();
+            (allocations::on_workers() == before).then_some(())
+        });
+    };
+    allocates_nothing("a round of point selects with no allocation", &mut run);
+
+    // Its rows and its reply are both more than an idle connection keeps.
+    let mut client = Raw::root(server.address().port(), DEPRECATE_EOF);
+    let sort = client.prepare("SELECT c FROM app.t WHERE id <= 400 ORDER BY k DESC");
+    allocates_nothing("a sort with no allocation", &mut || {
+        let reply = client.execute(sort, &[]).until_end();
+        let expected = (1..=400).rev().map(|id| text_of(id).into_bytes());
+        assert!(reply[2..].iter().map(|row| &row[3..]).eq(expected));
     });
     server.drain();
 }

@@ -58,6 +58,11 @@ impl RowSink for Sink<'_> {
     }
 
     #[inline]
+    fn expect_rows(&mut self) {
+        self.wire.out.borrow_buffer();
+    }
+
+    #[inline]
     fn is_full(&self) -> bool {
         self.wire.out.pending().len() >= FLUSH_AT
     }

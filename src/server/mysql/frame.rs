@@ -1,5 +1,7 @@
 //! Cuts a byte stream into packets and back. A packet of 16 MiB or more travels in fragments.
 
+use std::cell::Cell;
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -123,6 +125,11 @@ impl Inbox {
     }
 }
 
+thread_local! {
+    /// An empty buffer that is too large for an idle connection to keep.
+    static SPARE: Cell<Option<Vec<u8>>> = const { Cell::new(None) };
+}
+
 /// Packets waiting to be sent.
 #[derive(Default)]
 pub struct Outbox {
@@ -132,6 +139,10 @@ pub struct Outbox {
     pub(super) sequence: u8,
     /// Whether the bytes are not the last of their result.
     expects_more: bool,
+    /// Whether results go in the worker's buffer, because one has outgrown the connection's own.
+    borrows: bool,
+    /// The connection's own buffer, while `bytes` is the worker's.
+    own: Vec<u8>,
     memory: Reservation,
 }
 
@@ -156,6 +167,18 @@ impl Outbox {
         self.memory.grow_to(self.bytes.len() + more, budget)
     }
 
+    /// Goes on in the worker's buffer, if this connection's results tend to need it.
+    #[inline]
+    pub fn borrow_buffer(&mut self) {
+        if self.borrows
+            && self.bytes.capacity() <= WorkingMemory::KEPT
+            && let Some(mut spare) = SPARE.take()
+        {
+            spare.append(&mut self.bytes);
+            self.own = mem::replace(&mut self.bytes, spare);
+        }
+    }
+
     /// Keeps the buffer past the next [`Self::clear`], for the rest of a result.
     pub fn expect_more(&mut self) {
         self.expects_more = true;
@@ -171,10 +194,13 @@ impl Outbox {
 
     #[cold]
     fn release(&mut self) {
-        if !std::mem::take(&mut self.expects_more)
-            || self.bytes.capacity() > WorkingMemory::UNCOUNTED
-        {
-            self.bytes = Vec::new();
+        let is_huge = self.bytes.capacity() > WorkingMemory::UNCOUNTED;
+        if !mem::take(&mut self.expects_more) || is_huge {
+            let large = mem::replace(&mut self.bytes, mem::take(&mut self.own));
+            if !is_huge {
+                SPARE.set(Some(large));
+                self.borrows = true;
+            }
         }
         self.memory.shrink_to(0);
     }

@@ -54,6 +54,7 @@ impl Execution {
         ];
         let notes: Vec<&str> =
             notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| *note).collect();
+        self.release();
         Ok([
             Some(table.def().name.clone()),
             Some(kind.into()),

@@ -8,7 +8,6 @@ use super::group::Groups;
 use super::scan::{Consumer, Context};
 use super::sort::Sorter;
 use crate::sql::error::Result;
-use crate::sql::memory::WorkingMemory;
 use crate::sql::plan::query::Source;
 use crate::sql::process::Watch;
 
@@ -29,15 +28,15 @@ impl Gather {
         self.sorter.clear();
     }
 
-    /// Frees large buffers. Small ones stay for the next query.
     #[inline]
-    pub fn release(&mut self) {
-        let memory = self.groups.memory() + self.sorter.memory() + self.sorter.spare.memory();
-        if memory > WorkingMemory::KEPT
-            || !(self.groups.reservation.is_empty() && self.sorter.reservation.is_empty())
-        {
-            *self = Self::default();
-        }
+    pub fn memory(&self) -> usize {
+        self.groups.memory() + self.sorter.memory() + self.sorter.spare.memory()
+    }
+
+    /// Whether it draws on the server's working memory.
+    #[inline]
+    pub fn is_counted(&self) -> bool {
+        !(self.groups.reservation.is_empty() && self.sorter.reservation.is_empty())
     }
 
     pub fn is_large(&self) -> bool {

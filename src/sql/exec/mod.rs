@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod arithmetic;
+mod buffers;
 mod cast;
 mod columns;
 mod compare;

@@ -72,9 +72,9 @@ impl Spans {
         }
     }
 
-    /// Whether the list is more than an idle connection should keep.
-    pub fn is_large(&self) -> bool {
-        self.list.capacity() * size_of::<Range<u64>>() > WorkingMemory::KEPT
+    #[inline]
+    pub fn memory(&self) -> usize {
+        self.list.capacity() * size_of::<Range<u64>>()
     }
 
     /// Sorts the list, and merges spans that overlap so that no row is read twice.
@@ -182,11 +182,17 @@ impl Locator {
             }
         }
         // A few hundred values can multiply out to megabytes of keys.
-        let memory = self.keys.capacity() + self.ends.capacity() * size_of::<(KeyEnd, KeyEnd)>();
-        if memory > WorkingMemory::KEPT || self.rival.is_large() {
+        if self.memory() > WorkingMemory::UNCOUNTED {
             *self = Self::default();
         }
         best
+    }
+
+    #[inline]
+    pub fn memory(&self) -> usize {
+        let ends = self.ends.capacity() * size_of::<(KeyEnd, KeyEnd)>();
+        let entries = self.entries.capacity() * size_of::<Range<u64>>();
+        self.keys.capacity() + ends + entries + self.rival.memory()
     }
 
     /// Fills `self.rival` for `access`, unless that is a merge which costs more than `limit`.

@@ -58,6 +58,8 @@ pub struct Execution {
     /// Once the gathered rows are in order, the next one to send.
     pub(super) sending: Option<usize>,
     staging: Values,
+    /// Whether reads use the worker's buffers, because one has outgrown the session's own.
+    pub(super) borrows: bool,
 }
 
 pub(super) fn table_of<'a>(query: &Query, snapshot: &'a Snapshot) -> Option<&'a Table> {
@@ -92,21 +94,14 @@ impl Execution {
         {
             return Ok(Step::Done);
         }
+        self.borrow_buffers();
+        sink.expect_rows();
         self.choose_route(query, table);
         let step = self.advance(query, table, sink);
         if matches!(step, Ok(Step::Done) | Err(_)) {
             self.release();
         }
         step
-    }
-
-    /// Frees the large buffers of a read that is over.
-    #[inline]
-    pub fn release(&mut self) {
-        self.gather.release();
-        if self.spans.is_large() {
-            self.spans = Spans::default();
-        }
     }
 
     /// How many rows the last execution sent.
@@ -311,7 +306,8 @@ impl Execution {
     /// Gives back the buffers that a large statement grew, so that an idle connection stays small.
     pub fn shrink(&mut self) {
         let route = Route { working_memory: self.route.working_memory.take(), ..Route::default() };
-        *self = Self { route, report: self.report, window: self.window, ..Self::default() };
+        let Self { report, window, borrows, .. } = *self;
+        *self = Self { route, report, window, borrows, ..Self::default() };
     }
 }
 
