@@ -51,5 +51,6 @@ async fn run_all(session: &mut Session, mut text: &[u8]) -> bool {
         }
         text = rest;
     }
+    session.clean_up();
     false
 }

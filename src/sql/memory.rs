@@ -1,7 +1,9 @@
 //! One budget for the working memory of all clients together.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use super::error::{Result, SqlError};
 
@@ -86,6 +88,28 @@ impl<const STEP: usize> Reservation<STEP> {
 impl<const STEP: usize> Drop for Reservation<STEP> {
     fn drop(&mut self) {
         self.shrink_to(0);
+    }
+}
+
+/// The share of something that many connections may hold. It is reserved once, while any [`Claim`] lives.
+#[derive(Debug, Default)]
+pub struct JointShare(Mutex<Weak<Reservation<1>>>);
+
+/// One holder's part in a [`JointShare`].
+pub type Claim = Arc<Reservation<1>>;
+
+impl JointShare {
+    /// The first holder reserves all of `bytes`, however few they are.
+    pub fn claim(&self, bytes: usize, budget: &Arc<WorkingMemory>) -> Result<Claim> {
+        let mut share = self.0.lock();
+        if let Some(claim) = share.upgrade() {
+            return Ok(claim);
+        }
+        let mut reservation = Reservation::default();
+        reservation.grow_to(WorkingMemory::UNCOUNTED + bytes, budget)?;
+        let claim = Arc::new(reservation);
+        *share = Arc::downgrade(&claim);
+        Ok(claim)
     }
 }
 

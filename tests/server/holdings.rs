@@ -15,8 +15,9 @@ fn prepared_plans_are_limited_for_the_server_and_for_one_connection() {
     let columns: Vec<_> = (0..1000).map(|number| format!("c{number} INT")).collect();
     other.query_drop(format!("CREATE TABLE w ({})", columns.join(","))).unwrap();
     let first_error = |client: &mut Raw| {
-        let error = (0..1000).find_map(|_| {
-            let reply = client.command(0x16, b"SELECT *, w.* FROM app.w").receive();
+        let error = (0..1000).find_map(|number| {
+            let sql = format!("SELECT *, w.* FROM app.w WHERE c0 = {number}");
+            let reply = client.command(0x16, sql.as_bytes()).receive();
             if reply[0] == 0xff {
                 return Some(u16::from_le_bytes([reply[1], reply[2]]));
             }
@@ -37,6 +38,38 @@ fn prepared_plans_are_limited_for_the_server_and_for_one_connection() {
     assert_eq!(first_error(&mut client), 1461);
     drop(client);
     server.wait_for_metric(USED, 0.0);
+}
+
+#[test]
+fn a_plan_that_connections_share_counts_once() {
+    let server = Server::with_config(
+        "placement = { nodes = 0, workers_per_node = 1 }\nserver.limits.working_memory = '2MiB'",
+    );
+    drop(table(&server, 1));
+    let open = |_| {
+        let mut client = Raw::root(server.port, DEPRECATE_EOF);
+        let statements: Vec<_> = (0..300)
+            .map(|number| client.prepare(&format!("SELECT c, {number} FROM app.t WHERE id = 1")))
+            .collect();
+        assert_eq!(client.execute(statements[299], &[]).until_end().len(), 4);
+        client
+    };
+    let clients: Vec<_> = (0..30).map(open).collect();
+    assert!(server.metric(USED, &[]) > 0.0);
+    drop(clients);
+    server.wait_for_metric(USED, 0.0);
+}
+
+#[test]
+fn small_work_goes_on_with_no_working_memory_left() {
+    let server = Server::start();
+    let mut client = table(&server, 1000);
+    server.reload("server.limits.working_memory = '1KiB'");
+    let wide = format!("SELECT c{} FROM t ORDER BY k DESC", ", c".repeat(9));
+    assert_eq!(code(client.query::<mysql::Row, _>(wide)), 1041);
+    client.query_drop("SET @a = 7; UPDATE t SET k = @a WHERE id = 1").unwrap();
+    assert_eq!(client.exec_first("SELECT k FROM t WHERE id = ?", (1,)).unwrap(), Some(7));
+    assert_eq!(rows(&mut client, "SELECT c FROM t ORDER BY k DESC").len(), 1000);
 }
 
 #[test]

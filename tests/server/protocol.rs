@@ -244,3 +244,13 @@ fn bad_packets_and_bad_sql_get_errors_and_harm_nothing() {
     }
     assert_eq!(rows(&mut connection, "SELECT id FROM t"), ["1", "2"]);
 }
+
+#[test]
+fn a_failed_statement_ends_the_promise_of_more_results() {
+    const MORE_RESULTS: u8 = 8;
+    let server = Server::start();
+    let mut client = Raw::root(server.port, DEPRECATE_EOF | 1 << 16);
+    assert_eq!(client.command(3, b"SELECT unknown; SELECT 1").error(), 1054);
+    assert_eq!(client.command(0x0e, b"").receive()[3] & MORE_RESULTS, 0);
+    assert_eq!(client.command(3, b"/**/; /**/;").receive()[3] & MORE_RESULTS, 0);
+}

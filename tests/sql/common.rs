@@ -71,7 +71,8 @@ impl Client {
     pub fn send(&mut self, sql: &str, sink: &mut impl RowSink) -> Result<(), SqlError> {
         let mut rest = sql.as_bytes();
         while !rest.is_empty() {
-            rest = self.pool.block_on(self.session.query(rest, sink))?;
+            let ran = self.pool.block_on(self.session.query(rest, sink));
+            rest = ran.inspect_err(|_| self.session.clean_up())?;
         }
         Ok(())
     }

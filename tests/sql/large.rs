@@ -85,6 +85,26 @@ fn parse_trees_and_variables_draw_on_the_working_memory() {
 }
 
 #[test]
+fn an_update_counts_its_values_once() {
+    let database = Database::new();
+    let mut client = database.with_rows(3);
+    client.run("CREATE TABLE b (v LONGTEXT); INSERT INTO b VALUES ('')");
+    database.engine.set_limits(Limits { max_working_memory: 4 * MIB, ..Limits::default() });
+    let update = |bytes| format!("UPDATE b SET v = '{}'", "a".repeat(bytes));
+    client.run(&update(3 * MIB));
+    assert_eq!(client.error(&update(5 * MIB)).code(), 1041);
+    assert_eq!(database.engine.working_memory().used(), 0);
+}
+
+/// If each looked past the others for the last statement, this would take hours.
+#[test]
+fn a_long_run_of_empty_statements_is_read_once() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    assert_eq!(client.run(&format!("{}SELECT 2; /**/;;", "/**/;".repeat(200_000))), "2");
+}
+
+#[test]
 fn a_prepared_statement_keeps_no_copy_of_a_variable() {
     let database = Database::new();
     let mut client = database.login("root");

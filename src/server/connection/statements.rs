@@ -11,8 +11,10 @@ use crate::server::mysql::columns::Encoded;
 use crate::server::mysql::params::{Bindings, Param};
 use crate::sql::{Holding, Params, Prepared, Reservation, SqlError, WorkingMemory};
 
-/// The most memory of one connection's statements beside their text.
+/// The most memory of one connection's plans.
 const MAX_PLAN_BYTES: usize = 256 << 20;
+/// About what a column's definition takes once it is encoded.
+const ENCODED_COLUMN_BYTES: usize = 64;
 
 pub(super) struct Statement {
     pub(super) prepared: Prepared,
@@ -20,6 +22,8 @@ pub(super) struct Statement {
     bindings: Bindings,
     /// Long data has no reply, so a fault in it is kept for the next execution.
     long_data_error: Option<SqlError>,
+    /// About how many bytes it takes beside its plan.
+    memory: usize,
 }
 
 #[derive(Default)]
@@ -28,7 +32,8 @@ pub(super) struct Statements {
     /// Ids are not reused, so a stale one cannot run another statement.
     last_id: u32,
     text_bytes: usize,
-    /// The text and the plans together.
+    plan_bytes: usize,
+    /// What the statements take beside their plans, which connections may share.
     prepared_bytes: usize,
     prepared_memory: Holding,
     long_data_bytes: usize,
@@ -39,7 +44,7 @@ impl Statements {
     /// Keeps a new statement, and returns its id.
     pub(super) fn insert(
         &mut self,
-        prepared: Prepared,
+        mut prepared: Prepared,
         limits: &Limits,
         budget: &Arc<WorkingMemory>,
     ) -> Result<u32, SqlError> {
@@ -48,7 +53,7 @@ impl Statements {
             Err(SqlError::new(1461, "42000", message))
         };
         let text_bytes = self.text_bytes + prepared.text().len();
-        let prepared_bytes = self.prepared_bytes + prepared.memory();
+        let plan_bytes = self.plan_bytes + prepared.plan_memory();
         if prepared.param_count().max(prepared.columns().len()) > usize::from(u16::MAX) {
             let message = "Prepared statement contains more than 65535 placeholders or columns";
             return Err(SqlError::new(1390, "HY000", message));
@@ -56,16 +61,22 @@ impl Statements {
             return refusal(format!("{} statements", limits.prepared_statements));
         } else if text_bytes > limits.packet_size.0 as usize {
             return refusal(format!("{} bytes of statements", limits.packet_size.0));
-        } else if prepared_bytes - text_bytes > MAX_PLAN_BYTES {
+        } else if plan_bytes > MAX_PLAN_BYTES {
             return refusal(format!("{MAX_PLAN_BYTES} bytes of plans"));
         }
-        self.prepared_memory.grow_to(prepared_bytes, budget)?;
+        if plan_bytes > WorkingMemory::UNCOUNTED {
+            prepared.count_plan(budget)?;
+        }
+        let encoded_bytes = ENCODED_COLUMN_BYTES * prepared.columns().len();
+        let memory = size_of::<Statement>() + prepared.memory() + encoded_bytes;
+        self.prepared_memory.grow_to(self.prepared_bytes + memory, budget)?;
         let mut ids = (self.last_id.wrapping_add(1)..u32::MAX).chain(1..);
         self.last_id =
             ids.find(|id| *id != 0 && !self.by_id.contains_key(id)).expect("some id is free");
-        (self.text_bytes, self.prepared_bytes) = (text_bytes, prepared_bytes);
+        (self.text_bytes, self.plan_bytes) = (text_bytes, plan_bytes);
+        self.prepared_bytes += memory;
         let (encoded, bindings) = Default::default();
-        let statement = Statement { prepared, encoded, bindings, long_data_error: None };
+        let statement = Statement { prepared, encoded, bindings, long_data_error: None, memory };
         self.by_id.insert(self.last_id, Box::new(statement));
         Ok(self.last_id)
     }
@@ -133,7 +144,8 @@ impl Statements {
         if let Some(mut statement) = self.by_id.remove(&id) {
             self.long_data_bytes -= statement.drop_long_data();
             self.text_bytes -= statement.prepared.text().len();
-            self.prepared_bytes -= statement.prepared.memory();
+            self.plan_bytes -= statement.prepared.plan_memory();
+            self.prepared_bytes -= statement.memory;
             self.prepared_memory.shrink_to(self.prepared_bytes);
         }
     }

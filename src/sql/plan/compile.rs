@@ -76,6 +76,7 @@ fn assemble(mut draft: Draft, binder: Binder<'_>, snapshot: &Snapshot) -> Result
         offset,
         limit,
         memory: 0,
+        share: Default::default(),
     }
     .measured())
 }

@@ -3,9 +3,14 @@
 use std::sync::Arc;
 
 use super::expr::{Constants, Expr, Mode};
+use crate::sql::error::Result;
+use crate::sql::memory::{Claim, JointShare, WorkingMemory};
 use crate::sql::sink::ResultColumn;
 use crate::sql::values::{Tag, Values};
 use crate::store::{TableDef, TableId};
+
+/// About what the short lists of any plan take, with their spare room.
+const SMALL_LISTS_BYTES: usize = 512;
 
 #[derive(Debug)]
 pub struct Query {
@@ -36,6 +41,7 @@ pub struct Query {
     pub limit: Option<usize>,
     /// About how many bytes the plan takes.
     pub memory: usize,
+    pub(super) share: JointShare,
 }
 
 impl Query {
@@ -59,6 +65,7 @@ impl Query {
             offset: None,
             limit: None,
             memory: 0,
+            share: JointShare::default(),
         }
         .measured()
     }
@@ -76,11 +83,18 @@ impl Query {
                 + range.equal.iter().map(|slots| size_of_val(&slots[..])).sum::<usize>()
         };
         let memory = size_of::<Self>()
+            + SMALL_LISTS_BYTES
+            + self.accesses.capacity() * size_of::<Access>()
             + exprs.map(|expr| expr.sum(&node)).sum::<usize>()
             + ranges.map(range).sum::<usize>()
             + self.columns.iter().map(ResultColumn::memory).sum::<usize>()
             + if let Source::Rows { values, .. } = &self.source { values.memory() } else { 0 };
         Self { memory, ..self }
+    }
+
+    /// Counts the plan against `budget`, once for all the statements that share it.
+    pub fn claim(&self, budget: &Arc<WorkingMemory>) -> Result<Claim> {
+        self.share.claim(self.memory, budget)
     }
 
     /// The expressions that are evaluated for rows that have passed the filter, or for their groups.

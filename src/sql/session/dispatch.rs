@@ -38,7 +38,8 @@ enum Work {
 }
 
 impl Session {
-    /// Runs the first statement of `sql`, and returns those that follow it.
+    /// Runs the first statement of `sql`, and returns those that follow it. They are to be run
+    /// next. After an error, call [`Session::clean_up`].
     pub async fn query<'q>(&mut self, sql: &'q [u8], sink: &mut impl RowSink) -> Result<&'q [u8]> {
         let (rest, work) = self.start_text(sql, sink)?;
         if let Some(work) = work {
@@ -86,9 +87,11 @@ impl Session {
         }
     }
 
-    /// Frees the large buffers that a failed statement has left.
+    /// Ends the text of a failed statement, and frees the large buffers that it has left.
     #[cold]
     pub fn clean_up(&mut self) {
+        self.more_results = false;
+        self.variables_memory.shrink_to(self.variables.memory());
         self.execution.release();
         self.trim();
     }
@@ -106,12 +109,18 @@ impl Session {
         sql: &'q [u8],
         sink: &mut impl RowSink,
     ) -> Result<(&'q [u8], Option<Work>)> {
+        let was_announced = self.more_results;
         self.begin_statement();
         self.check_length(sql)?;
         self.params();
         let cursor = Cursor::new(sql, self.variables.scope.dialect)?;
         if !is_planned(&cursor.token) {
-            let rest = if memchr::memchr(b';', sql).is_some() {
+            let rest = if was_announced && cursor.at_end() {
+                // The statement that was announced is still to come. To look for it again after
+                // each empty one would be quadratic.
+                self.more_results = true;
+                &sql[cursor.token.end..]
+            } else if memchr::memchr(b';', sql).is_some() {
                 self.rest_after(&cursor.end()?.lexer())?
             } else {
                 &[]
@@ -170,11 +179,12 @@ impl Session {
                 .collect();
             let compiled = self.prepared_plan(&prepared.text, &prepared.scope, &signature, &reader);
             let fresh = self.settle_snapshot(compiled, was_open)?;
-            if !fresh.reusable {
-                // It is not kept, since the variables in it may be large by now.
-                return self.start_query(&fresh, reader, was_open, sink);
+            let claim = prepared.claim.as_ref().map(|_| fresh.claim(self.engine.working_memory()));
+            match claim.transpose() {
+                Ok(claim) if fresh.reusable => (*query, prepared.claim) = (fresh, claim),
+                // There is no room to keep it, or the variables in it may be large by now.
+                _ => return self.start_query(&fresh, reader, was_open, sink),
             }
-            *query = fresh;
         }
         self.start_query(query, reader, was_open, sink)
     }
@@ -282,9 +292,9 @@ impl Session {
         let cursor = Cursor::new(sql, scope.dialect)?;
         // These stay for as long as the client or the writer's lock keeps the statement waiting.
         let _memory = self.reserve(match &work {
-            Work::Read { query, .. } | Work::Locked(query) => {
-                query.memory + 2 * self.execution.params.slots.memory()
-            }
+            // A read that waits has a second copy of its parameters, for its tasks.
+            Work::Read { query, .. } => query.memory + 2 * self.execution.params.slots.memory(),
+            Work::Locked(query) => query.memory + self.execution.params.slots.memory(),
             Work::Control(_) | Work::Command => 0,
         })?;
         let result = match work {

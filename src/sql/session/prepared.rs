@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::state::Session;
 use super::transaction::Control;
 use crate::sql::error::{Result, SqlError};
+use crate::sql::memory::{Claim, WorkingMemory};
 use crate::sql::plan::bind::Scope;
 use crate::sql::plan::query::{Action, Query};
 use crate::sql::plan::types;
@@ -22,7 +23,9 @@ pub struct Prepared {
     pub(super) scope: Scope,
     pub(super) form: Form,
     param_types: Vec<ColumnType>,
-    memory: usize,
+    plan_memory: usize,
+    /// Set if the plan counts against the server's working memory.
+    pub(super) claim: Option<Claim>,
 }
 
 pub(super) enum Form {
@@ -54,9 +57,23 @@ impl Prepared {
         }
     }
 
-    /// About how many bytes it takes, with its text and its plan. This never changes.
+    /// About how many bytes it holds, with its text but not its plan. This never changes.
     pub fn memory(&self) -> usize {
-        self.memory
+        let database = self.scope.database.as_ref().map_or(0, String::len);
+        self.text.len() + database + size_of_val(&self.param_types[..])
+    }
+
+    /// About how many bytes its first plan took. Other statements may share a plan.
+    pub fn plan_memory(&self) -> usize {
+        self.plan_memory
+    }
+
+    /// Counts its plan against `budget`, and any that replaces it.
+    pub fn count_plan(&mut self, budget: &Arc<WorkingMemory>) -> Result<()> {
+        if let Form::Query(query) = &self.form {
+            self.claim = Some(query.claim(budget)?);
+        }
+        Ok(())
     }
 
     /// The statement as it was prepared.
@@ -96,9 +113,8 @@ impl Session {
             Control::parse(cursor)?.map_or(Form::Text, Form::Control)
         };
         let param_types = vec![types::string(Collation::default()); end.parameters];
-        let plan = if let Form::Query(query) = &form { query.memory } else { 0 };
-        let memory = size_of::<Prepared>() + sql.len() + size_of_val(&param_types[..]) + plan;
-        Ok(Prepared { text: sql.into(), scope, form, param_types, memory })
+        let plan_memory = if let Form::Query(query) = &form { query.memory } else { 0 };
+        Ok(Prepared { text: sql.into(), scope, form, param_types, plan_memory, claim: None })
     }
 
     #[inline]
