@@ -12,3 +12,5 @@ CREATE INDEX i ON t (w, n); DROP INDEX k ON t; RENAME TABLE t TO v; TRUNCATE v; 
 SHOW CREATE TABLE `t`; SHOW FULL TABLES LIKE 't'; DESCRIBE t; SHOW VARIABLES LIKE 'a%'; EXPLAIN SELECT k FROM t WHERE k < 3
 LOAD DATA LOCAL INFILE 'f' INTO TABLE t FIELDS TERMINATED BY ',' ENCLOSED BY '"' IGNORE 1 LINES (id, c)
 SELECT column_name FROM information_schema.columns WHERE table_name = 't' ORDER BY ordinal_position
+SELECT engine FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name LIKE ? ESCAPE '|'
+SHOW TABLE STATUS LIKE ?

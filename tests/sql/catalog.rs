@@ -1,7 +1,10 @@
 //! Listings of `information_schema` and `SHOW` among many tables.
 
+use numapool::sql::Collected;
+use numapool::store::Value;
+
 use crate::allocations::usage_of;
-use crate::common::{Client, Database};
+use crate::common::{Client, Database, table};
 
 fn create(client: &mut Client, names: impl IntoIterator<Item = impl std::fmt::Display>) {
     for name in names {
@@ -44,6 +47,24 @@ fn leaving_tables_out_early_changes_no_answer() {
     assert_eq!(client.run(r"SHOW TABLES LIKE 'a_b'"), "a_b axb");
     assert_eq!(client.run("SHOW TABLES FROM app LIKE 1"), "1");
     assert!(client.run(r"SHOW TABLE STATUS LIKE 'a\_b'").starts_with("a_b|InnoDB|"));
+}
+
+#[test]
+fn a_prepared_question_follows_its_parameter() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    create(&mut client, ["a", "b"]);
+    let query = |test| format!("SELECT table_name FROM information_schema.TABLES WHERE {test}");
+    let tests = ["table_name = ?", "table_name LIKE ?", "table_name = LOWER(CONCAT(?, ''))"];
+    for sql in tests.map(query).into_iter().chain(["SHOW TABLES LIKE ?".into()]) {
+        let mut prepared = client.session.prepare(sql.as_bytes()).unwrap();
+        for name in ["a", "b", ""] {
+            let mut sink = Collected::default();
+            client.session.params().push(Value::Text(name.as_bytes()));
+            client.pool.block_on(client.session.execute(&mut prepared, &mut sink)).unwrap();
+            assert_eq!(table(&sink), name, "{sql}");
+        }
+    }
 }
 
 #[test]

@@ -55,6 +55,11 @@ impl Wanted {
 
 /// The tables whose rows in `information_schema` could pass `filter`.
 pub fn tables<'a>(snapshot: &'a Snapshot, filter: &[Expr], params: &Params) -> Vec<&'a Table> {
+    // While a statement is prepared, its parameters have no values and its plan needs no rows.
+    let is_unbound = |part: &Expr| matches!(*part, Expr::Slot(slot) if slot >= params.slots.len());
+    if filter.iter().any(|term| term.any(&is_unbound)) {
+        return Vec::new();
+    }
     let [database, table] =
         [DATABASE_COLUMN, TABLE_COLUMN].map(|at| Wanted::by(filter, at, params));
     let databases = snapshot.databases().filter(|found| database.passes(&found.name));
