@@ -8,8 +8,9 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 use std::{io, thread};
 
+use super::mysql::frame;
 use crate::topology::memory;
-use crate::{Handle, block_on};
+use crate::{Handle, block_on, sql};
 
 /// A statement that ran this long may have freed much.
 pub(super) const HEAVY: Duration = Duration::from_millis(10);
@@ -29,6 +30,13 @@ pub(super) fn keep_heap_returnable() {
 /// thread's until that thread looks at it, even when others have freed all that was in it.
 pub(super) fn trim_own_pages() {
     mimalloc::collect(true);
+}
+
+/// A spare buffer keeps its whole page, which may be many times its size.
+fn trim_worker() {
+    frame::free_spare_buffer();
+    sql::free_spare_buffers();
+    trim_own_pages();
 }
 
 /// Asks for trims. The thread that makes them ends when this is dropped.
@@ -63,7 +71,7 @@ impl Requests {
                 thread::sleep(PAUSE);
                 // First here, so that no worker spends its time on the pages that nobody owns.
                 trim_own_pages();
-                pool.broadcast(trim_own_pages).into_iter().for_each(|call| _ = block_on(call));
+                pool.broadcast(trim_worker).into_iter().for_each(|call| _ = block_on(call));
                 // A worker leaves its pages behind if another is giving some back just then.
                 trim_own_pages();
             }

@@ -19,6 +19,7 @@ mod values;
 
 pub use engine::{Engine, SERVER_VERSION, ScanCounts};
 pub use error::SqlError;
+pub use exec::buffers::free_spare_buffers;
 pub use limits::Limits;
 pub use memory::{Holding, Reservation, WorkingMemory};
 pub use process::Login;

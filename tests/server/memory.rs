@@ -85,7 +85,12 @@ fn resident(server: &Server) -> f64 {
 
 #[track_caller]
 fn wait_for_resident_below(server: &Server, bytes: f64) {
-    wait_for("the memory to go", || (resident(server) < bytes).then_some(()));
+    wait_for("the memory to go", || {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        let now = resident(server);
+        println!("{now} bytes are resident, and {bytes} may stay");
+        (now < bytes).then_some(())
+    });
 }
 
 #[test]

@@ -130,6 +130,11 @@ thread_local! {
     static SPARE: Cell<Option<Vec<u8>>> = const { Cell::new(None) };
 }
 
+/// Frees the buffer that this worker keeps for outboxes to borrow.
+pub(in crate::server) fn free_spare_buffer() {
+    SPARE.take();
+}
+
 /// Packets waiting to be sent.
 #[derive(Default)]
 pub struct Outbox {

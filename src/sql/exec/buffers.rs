@@ -13,6 +13,11 @@ thread_local! {
     static SPARE: Cell<Option<(Locator, Spans, Gather)>> = const { Cell::new(None) };
 }
 
+/// Frees the buffers that this worker keeps for sessions to borrow.
+pub fn free_spare_buffers() {
+    SPARE.take();
+}
+
 impl Execution {
     /// Takes the worker's buffers, if this session has ever outgrown its own.
     #[inline]

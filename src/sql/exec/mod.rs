@@ -2,7 +2,7 @@
 
 mod accumulator;
 mod arithmetic;
-mod buffers;
+pub(super) mod buffers;
 mod cast;
 mod columns;
 mod compare;
