@@ -135,6 +135,11 @@ impl Server {
         Ok(need_restart)
     }
 
+    /// How long [`Self::drain`] may wait for clients.
+    pub fn drain_time(&self) -> Duration {
+        self.config.drain_notice.saturating_add(self.config.drain_timeout)
+    }
+
     /// Stops accepting, lets running statements and writing transactions end, and closes the store.
     pub fn drain(self) {
         std::thread::sleep(self.config.drain_notice);

@@ -2,6 +2,7 @@
 
 use mysql::prelude::Queryable;
 
+use crate::memory::resident;
 use crate::raw::{DEPRECATE_EOF, Raw};
 use crate::support::{Server, rows, wait_for};
 use crate::{code, table};
@@ -116,10 +117,9 @@ fn idle_connections_keep_nothing_of_one_large_statement() {
         }
         client
     };
-    let resident = || server.metric("numapool_process_resident_memory_bytes", &[]);
     let _warm: Vec<_> = (0..20).map(open).collect();
-    let before = resident();
+    let before = resident(&server);
     let _idle: Vec<_> = (0..CONNECTIONS).map(open).collect();
-    let each = (resident() - before) / CONNECTIONS as f64;
+    let each = (resident(&server) - before) / CONNECTIONS as f64;
     assert!(each < 130e3, "{each} bytes for each connection");
 }

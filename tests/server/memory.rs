@@ -79,7 +79,7 @@ fn a_write_past_the_memory_limit_fails_and_reads_go_on() {
     assert_eq!(rows(&mut connection, "SELECT COUNT(*) FROM t"), ["10"]);
 }
 
-fn resident(server: &Server) -> f64 {
+pub fn resident(server: &Server) -> f64 {
     server.metric("numapool_process_resident_memory_bytes", &[])
 }
 

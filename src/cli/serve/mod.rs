@@ -48,7 +48,7 @@ impl Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let mut config = args.config()?;
+    let config = args.config()?;
     let root = match env::var("NUMAPOOL_ROOT_PASSWORD") {
         Ok(password) => RootPassword::Given(password),
         Err(VarError::NotPresent) => RootPassword::Saved,
@@ -94,7 +94,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
             SIGHUP => {
                 // Taken first: a later request may follow an edit that this reload does not see.
                 let waiting: Vec<_> = requests.iter().flat_map(|queue| queue.try_iter()).collect();
-                if reload(&mut server, args, &mut config) {
+                if reload(&mut server, args) {
                     waiting.into_iter().for_each(Request::confirm);
                 }
             }
@@ -104,7 +104,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     }
     exit_at_once.store(true, Ordering::SeqCst);
     endpoint.set_ready(false);
-    systemd::stopping(config.drain_notice.saturating_add(config.drain_timeout));
+    systemd::stopping(server.drain_time());
     tracing::info!("draining");
     server.drain();
     tracing::info!("stopped");
@@ -123,14 +123,13 @@ fn off_reserved_cpus<T: Send>(startup: &Startup, start: impl FnOnce() -> T + Sen
 }
 
 /// Says whether the new settings are in force.
-fn reload(server: &mut Server, args: &Args, running: &mut Config) -> bool {
+fn reload(server: &mut Server, args: &Args) -> bool {
     systemd::reloading();
-    let reloaded = args.config().and_then(|config| Ok((server.reload(config.clone())?, config)));
+    let reloaded = args.config().and_then(|config| server.reload(config));
     let applied = reloaded.is_ok();
     gauge!("numapool_config_reload_successful").set(u8::from(applied));
     let status = match reloaded {
-        Ok((need_restart, config)) => {
-            *running = config;
+        Ok(need_restart) => {
             let notes: Vec<_> = need_restart
                 .iter()
                 .map(|key| format!("the change to `{key}` needs a restart"))

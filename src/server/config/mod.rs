@@ -42,10 +42,8 @@ pub struct Config {
     /// The least severe events that are logged.
     pub log_level: LevelFilter,
     pub(super) slow_query: Duration,
-    /// After SIGTERM, how long to serve on while not ready.
-    pub drain_notice: Duration,
-    /// After that, how long running work gets.
-    pub drain_timeout: Duration,
+    pub(super) drain_notice: Duration,
+    pub(super) drain_timeout: Duration,
     tls: Tls,
     pub(super) limits: Limits,
 }

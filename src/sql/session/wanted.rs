@@ -45,10 +45,7 @@ impl Wanted {
             Self::Like(_, escape) => {
                 like::matches(NAMES, name.as_bytes(), text, *escape).unwrap_or(true)
             }
-            // Spaces at the end do not count.
-            _ => text
-                .strip_prefix(name.as_bytes())
-                .is_some_and(|rest| rest.iter().all(|&b| b == b' ')),
+            _ => NAMES.compare(name.as_bytes(), text).is_eq(),
         }
     }
 }
