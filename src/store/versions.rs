@@ -1,10 +1,12 @@
 //! The published snapshot, and the ways that readers hold one.
 //!
 //! A reader notes the snapshot in a slot of its own thread, so reading takes no lock and writes no
-//! shared cache line, and an idle thread holds nothing.
+//! shared cache line, and an idle thread holds nothing. Whatever waits holds only a lease, which a
+//! writer that needs the memory can end.
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arc_swap::{ArcSwap, ArcSwapOption, Guard};
 
@@ -12,12 +14,27 @@ use super::error::{Error, ErrorKind, Result};
 use super::memory::{Memory, Reclaim};
 use super::snapshot::Snapshot;
 
+/// How long a writer that ends a lease waits for the readers that are in the middle of a stride.
+const STRIDE_WAIT: Duration = Duration::from_millis(10);
+
 /// A snapshot that can be taken away from those who hold it.
-struct Lease(ArcSwapOption<Snapshot>);
+///
+/// The outer `Arc` is the lease's own, so its count tells whether anyone still reads through the lease.
+struct Lease(ArcSwapOption<Arc<Snapshot>>);
+
+impl Lease {
+    fn new(snapshot: Arc<Snapshot>) -> Arc<Self> {
+        Arc::new(Self(ArcSwapOption::from_pointee(snapshot)))
+    }
+}
 
 impl Reclaim for Lease {
     fn reclaim(&self) {
-        self.0.store(None);
+        let Some(snapshot) = self.0.swap(None) else { return };
+        let began = Instant::now();
+        while Arc::strong_count(&snapshot) > 1 && began.elapsed() < STRIDE_WAIT {
+            std::thread::yield_now();
+        }
     }
 }
 
@@ -28,7 +45,7 @@ struct Version {
 
 impl Version {
     fn new(snapshot: Arc<Snapshot>) -> Arc<Self> {
-        Arc::new(Self { lease: Arc::new(Lease(Some(snapshot.clone()).into())), snapshot })
+        Arc::new(Self { lease: Lease::new(snapshot.clone()), snapshot })
     }
 }
 
@@ -55,37 +72,59 @@ impl Published {
     }
 }
 
-/// The snapshot of a reading transaction. It lasts until a writer needs the memory that it keeps.
+/// The snapshot of a transaction, or of a read that waits. It lasts until a writer needs the memory
+/// that it keeps.
 #[derive(Clone)]
 pub struct Pinned(Arc<Lease>);
 
 impl Pinned {
-    /// Holds it for one statement.
+    /// Holds it for one stride of work. A writer cannot take back what is held, so the reader must be
+    /// dropped before any wait.
     #[inline]
     pub fn read(&self) -> Result<Reader> {
         let guard = self.0.0.load();
         guard.is_some().then_some(Reader(Held::Pinned(guard))).ok_or_else(|| {
-            let message =
-                "The transaction's snapshot expired to free memory; try restarting transaction";
+            let message = "The snapshot being read expired, because a write needed its memory; \
+                           try restarting transaction";
             Error::new(ErrorKind::SnapshotExpired, message)
         })
+    }
+}
+
+/// A lease that is never ended, for the writer to read the snapshot that it is changing.
+impl From<Arc<Snapshot>> for Pinned {
+    fn from(snapshot: Arc<Snapshot>) -> Self {
+        Self(Lease::new(snapshot))
     }
 }
 
 enum Held {
     Latest(Guard<Arc<Version>>),
     /// Never `None`.
-    Pinned(Guard<Option<Arc<Snapshot>>>),
+    Pinned(Guard<Option<Arc<Arc<Snapshot>>>>),
     Shared(Arc<Snapshot>),
 }
 
-/// A snapshot, held for one statement.
+/// A snapshot, held for as long as a statement runs without waiting.
 pub struct Reader(Held);
 
 impl Reader {
-    /// The snapshot, for other tasks or for a long time.
+    /// The snapshot, held so that no writer can take it back.
     pub fn share(&self) -> Arc<Snapshot> {
         self.arc().clone()
+    }
+
+    /// A lease on the snapshot. One that came from a [`Pinned`] is better held by a clone of that.
+    pub fn pin(&self) -> Pinned {
+        if let Held::Latest(version) = &self.0 {
+            return Pinned(version.lease.clone());
+        }
+        let lease = Lease::new(self.share());
+        // All tables have the same memory, and a snapshot without any keeps none of it.
+        if let Some(table) = self.databases().find_map(|any| self.tables(&any.name).next()) {
+            table.memory().offer(Arc::downgrade(&lease) as _);
+        }
+        Pinned(lease)
     }
 
     #[inline]

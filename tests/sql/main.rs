@@ -13,6 +13,7 @@ mod common;
 mod differential;
 mod generate;
 mod large;
+mod leases;
 mod limits;
 mod loading;
 mod planning;

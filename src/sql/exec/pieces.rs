@@ -42,6 +42,10 @@ impl Pieces {
         Self { left, share, stride: route.pace.stride, workers, home }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.left.rows == 0
+    }
+
     pub fn next(&mut self, table: &Table, access: &Access) -> Option<Piece> {
         let index = &table.indexes()[access.index];
         let mut segments = (self.left.left().iter())

@@ -1,4 +1,7 @@
 //! The part of an execution that waits: for a slow client, or for the tasks of a large scan.
+//!
+//! It holds its snapshot as a lease and takes it afresh for each stride, so a writer that needs the
+//! memory never has to wait for a client or a queue.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,7 +21,7 @@ use crate::sql::plan::query::{Grouping, Query};
 use crate::sql::process::Watch;
 use crate::sql::sink::RowSink;
 use crate::sql::values::Params;
-use crate::store::{Snapshot, Table};
+use crate::store::{Pinned, Table};
 use crate::{NodeId, Priority, current_node, spawn_blocking, yield_if_needed};
 
 /// Where a large execution runs, and what stops it.
@@ -31,7 +34,7 @@ pub struct Host<'a> {
 /// What the tasks of one execution share.
 struct Shared {
     query: Arc<Query>,
-    snapshot: Arc<Snapshot>,
+    snapshot: Pinned,
     params: Params,
     route: Route,
     watch: Watch,
@@ -43,8 +46,10 @@ impl Shared {
         Context { query: &self.query, params: &self.params, route: &self.route }
     }
 
-    fn table(&self) -> &Table {
-        table_of(&self.query, &self.snapshot).expect("only a table has rows left to scan")
+    /// Lends the table to one stride of `work`, unless the snapshot has expired.
+    fn with_table<T>(&self, work: impl FnOnce(&Table) -> Result<T>) -> Result<T> {
+        let snapshot = self.snapshot.read()?;
+        work(table_of(&self.query, &snapshot).expect("only a table has rows left to scan"))
     }
 }
 
@@ -82,13 +87,13 @@ impl Execution {
         &mut self,
         step: Step,
         query: &Arc<Query>,
-        snapshot: Arc<Snapshot>,
+        snapshot: impl Into<Pinned>,
         host: Host<'_>,
         sink: &mut impl RowSink,
     ) -> Result<()> {
         let shared = Arc::new(Shared {
             query: query.clone(),
-            snapshot,
+            snapshot: snapshot.into(),
             params: self.params.clone(),
             route: self.route.clone(),
             watch: host.watch.clone(),
@@ -121,7 +126,12 @@ impl Execution {
                     self.sending = Some(0);
                 }
             }
-            step = self.advance(query, table_of(query, &shared.snapshot), sink)?;
+            // Rows that have been gathered are copies, and can be sent after the snapshot has expired.
+            step = if self.is_scanned(query) {
+                self.advance(query, None, sink)?
+            } else {
+                shared.with_table(|table| self.advance(query, Some(table), sink))?
+            };
         }
     }
 
@@ -153,7 +163,7 @@ impl Execution {
         }
         let pieces = Pieces::new(self.spans.clone(), &self.route, home, workers);
         if self.route.streams {
-            let mut results = pool.map_ordered(tasks::<Matches>(shared.clone(), pieces));
+            let mut results = pool.map_ordered(tasks::<Matches>(shared.clone(), pieces, home));
             self.route.filter = Filter::default();
             while self.window.left > 0
                 && let Some(result) = results.next().await
@@ -169,7 +179,7 @@ impl Execution {
                 pause(&shared.watch, sink).await?;
             }
         } else {
-            let mut results = pool.map_ordered(tasks::<Gather>(shared.clone(), pieces));
+            let mut results = pool.map_ordered(tasks::<Gather>(shared.clone(), pieces, home));
             while !self.is_scanned(&shared.query)
                 && let Some(result) = results.next().await
             {
@@ -185,7 +195,7 @@ impl Execution {
     /// Reads the rows left on the connection's own task, a stride at a time.
     async fn scan_here(&mut self, shared: &Shared, sink: &mut impl RowSink) -> Result<()> {
         while !self.is_scanned(&shared.query) {
-            self.scan_stride(&shared.query, shared.table(), sink)?;
+            shared.with_table(|table| self.scan_stride(&shared.query, table, sink))?;
             pause(&shared.watch, sink).await?;
         }
         Ok(())
@@ -230,10 +240,17 @@ async fn pause(watch: &Watch, sink: &mut impl RowSink) -> Result<()> {
 fn tasks<C: Consumer + Default + Send>(
     shared: Arc<Shared>,
     mut pieces: Pieces,
+    home: NodeId,
 ) -> impl Iterator<Item = (NodeId, impl Future<Output = Result<(C, ScanCounts)>> + Send)> + Send {
     std::iter::from_fn(move || {
-        let piece = pieces.next(shared.table(), shared.context().access())?;
-        Some((piece.node, scan_piece(shared.clone(), piece)))
+        if pieces.is_empty() {
+            return None;
+        }
+        let access = shared.context().access();
+        let piece = shared.with_table(|table| Ok(pieces.next(table, access))).transpose()?;
+        // A piece that could not be cut still gets a task, which gives its error in its turn.
+        let (node, shared) = (piece.as_ref().map_or(home, |piece| piece.node), shared.clone());
+        Some((node, async move { scan_piece(shared, piece?).await }))
     })
 }
 
@@ -249,7 +266,7 @@ async fn scan_piece<C: Consumer + Default>(
         shared.watch.check()?;
         spans.take(cx.route.pace.stride, &mut chunk);
         let began = (counts == ScanCounts::default()).then(Instant::now);
-        let read = scan(&cx, shared.table(), &chunk, &mut key, &mut consumer)?;
+        let read = shared.with_table(|table| scan(&cx, table, &chunk, &mut key, &mut consumer))?;
         began.inspect(|began| shared.backlog.sample(began.elapsed()));
         let is_remote = piece.placed && current_node() != Some(piece.node);
         *(if is_remote { &mut counts.remote_rows } else { &mut counts.local_rows }) += read;

@@ -22,14 +22,14 @@ use crate::sql::text::lexer::Lexer;
 use crate::sql::text::parser::Extent;
 use crate::sql::text::{latin1, shape};
 use crate::sql::values::Tag;
-use crate::store::{Reader, Snapshot};
+use crate::store::{Pinned, Reader};
 
 /// The rest of a statement that could not finish inline.
 enum Work {
     Read {
         step: Step,
         query: Arc<Query>,
-        snapshot: Arc<Snapshot>,
+        snapshot: Pinned,
     },
     /// A plan that needs the writer's lock.
     Locked(Arc<Query>),
@@ -250,7 +250,10 @@ impl Session {
                 sink.end_rows(self.status());
                 Ok(None)
             }
-            step => Ok(Some(Work::Read { step, query: query.clone(), snapshot: reader.share() })),
+            step => {
+                let snapshot = self.transaction.lease(&reader);
+                Ok(Some(Work::Read { step, query: query.clone(), snapshot }))
+            }
         }
     }
 
@@ -308,6 +311,7 @@ impl Session {
                     .resume(step, &query, snapshot, host, sink)
                     .await
                     .map(|()| sink.end_rows(self.status()))
+                    .map_err(|error| self.transaction.fail(error))
             }
             Work::Locked(query) => {
                 self.run_locked(query, cursor, extent, &scope, &running.watch, sink).await

@@ -2,7 +2,10 @@
 
 use crate::sql::error::{Result, SqlError};
 use crate::sql::text::cursor::Cursor;
-use crate::store::{self, ErrorKind, Pinned, Reader, Savepoint, Store, TableId, Transaction};
+use crate::store::{Pinned, Reader, Savepoint, Store, TableId, Transaction};
+
+/// The error of a read whose snapshot has expired, or cannot be shown.
+const SNAPSHOT_LOST: u16 = 1213;
 
 #[derive(Default)]
 pub struct TransactionState {
@@ -104,12 +107,21 @@ impl TransactionState {
         reader.map(Some).map_err(|error| self.fail(error))
     }
 
+    /// A lease on the snapshot that `reader` holds, for a read that has to wait.
+    pub fn lease(&self, reader: &Reader) -> Pinned {
+        match (&self.pinned, &self.writer) {
+            (Some(pinned), None) => pinned.clone(),
+            _ => reader.pin(),
+        }
+    }
+
     /// The error of a lost snapshot tells clients that the whole transaction was rolled back.
-    fn fail(&mut self, error: store::Error) -> SqlError {
-        if error.kind() == ErrorKind::SnapshotExpired {
+    pub fn fail(&mut self, error: impl Into<SqlError>) -> SqlError {
+        let error = error.into();
+        if error.code() == SNAPSHOT_LOST {
             self.end();
         }
-        error.into()
+        error
     }
 
     /// Closes the transaction, and hands over its writes, if any, to be committed or dropped.
