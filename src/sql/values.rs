@@ -43,6 +43,34 @@ pub(super) enum Form {
     Hex,
 }
 
+/// What a string spells, where that decides its type as a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Spelling {
+    /// A BIGINT that is not negative. MySQL reads a negative one as a decimal.
+    Integer,
+    /// A larger BIGINT UNSIGNED.
+    Unsigned,
+    /// A date without a time of day.
+    Date,
+}
+
+impl Spelling {
+    fn of(text: &[u8]) -> Option<Self> {
+        const LONGEST_NUMBER: usize = 32;
+        const LONGEST_DATE: usize = "2000-01-01".len();
+        if text.len() > LONGEST_NUMBER {
+            return None;
+        }
+        let text = text.trim_ascii();
+        match str::from_utf8(text).ok()?.parse::<u64>() {
+            Ok(number) if i64::try_from(number).is_ok() => Some(Self::Integer),
+            Ok(_) => Some(Self::Unsigned),
+            Err(_) if text.len() > LONGEST_DATE => None,
+            Err(_) => DateTime::parse(text).filter(|at| *at == at.date()).map(|_| Self::Date),
+        }
+    }
+}
+
 /// As much of a parameter's type as a plan depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tag {
@@ -52,6 +80,8 @@ pub(super) enum Tag {
     Double,
     Decimal(u8),
     String(Form),
+    /// Text that spells something.
+    Spelled(Spelling),
     Date,
     DateTime(u8),
     Time(u8),
@@ -238,8 +268,16 @@ impl Values {
         if let Cell::String { form, .. } = self.cells[index] { Some(form) } else { None }
     }
 
+    /// The tag of a value, with what it spells if it is text.
+    pub fn spelled_tag(&self, index: usize) -> Tag {
+        match self.get(index) {
+            Value::Text(text) if let Some(spelling) = Spelling::of(text) => Tag::Spelled(spelling),
+            _ => self.tag(index),
+        }
+    }
+
     pub fn tags(&self) -> Vec<Tag> {
-        (0..self.len()).map(|index| self.tag(index)).collect()
+        (0..self.len()).map(|index| self.spelled_tag(index)).collect()
     }
 
     #[inline]

@@ -1,20 +1,23 @@
-//! Scripts whose answers were recorded from a real MySQL: `keys`, `numbers` and `sessions` from 9.6, and the others from 8.4.
+//! Scripts whose answers were recorded from a real MySQL: `reads`, `writes` and `schemas` from 8.4, and the others from 9.6.
 //! They cover what MariaDB answers differently.
 //!
-//! Each line of a script is a statement, and the indented lines after it are its answer. To add one, write the
-//! statement and run `MYSQL_PORT=3306 cargo test --test sql -- --ignored record`.
+//! Each line of a script is a statement, and the indented lines after it are its answer. A statement that ends
+//! with `<- 'a', 1` is prepared, and run with those parameters. To add one, write the statement and run
+//! `MYSQL_PORT=3306 SQL_SCRIPT=keys cargo test --test sql -- --ignored record`.
 //! That server's root needs the `PASSWORD` of `tests/support/clients.rs`.
 
 use std::fs;
 use std::path::PathBuf;
 
 use mysql::Conn;
+use mysql::prelude::Queryable;
 
 use crate::common::Database;
-use crate::support::Server;
+use crate::support::{Server, rows};
 use crate::wire::{self, Answer};
 
-const SCRIPTS: [&str; 6] = ["keys", "numbers", "reads", "writes", "schemas", "sessions"];
+const SCRIPTS: [&str; 8] =
+    ["conversions", "keys", "numbers", "parameters", "reads", "writes", "schemas", "sessions"];
 
 fn path(script: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/sql/answers", &format!("{script}.txt")].iter().collect()
@@ -33,7 +36,14 @@ fn cases(script: &str) -> Vec<(String, String)> {
 }
 
 fn ask(connection: &mut Conn, sql: &str) -> String {
-    match wire::text(connection, sql) {
+    let answer = match sql.split_once(" <- ") {
+        Some((sql, literals)) => {
+            let params: Vec<_> = literals.split(", ").map(wire::parameter).collect();
+            wire::prepared(connection, sql, &params)
+        }
+        None => wire::text(connection, sql),
+    };
+    match answer {
         Answer::Rows { names, rows } => {
             [names.join("|")].iter().chain(&rows).map(|row| format!("  |{row}|\n")).collect()
         }
@@ -118,6 +128,56 @@ fn a_floating_point_number_that_mysql_may_write_two_ways_is_not_made_a_string() 
     );
 }
 
+/// MySQL rounds each of these to a double, so the right values are plain arithmetic.
+#[test]
+fn a_double_parameter_rounds_no_bigint_and_no_long_decimal() {
+    let server = Server::start();
+    let mut connection = wire::fresh(&server, "answers");
+    let setup = "CREATE TABLE t (id INT PRIMARY KEY, d DECIMAL(40,20), b BIGINT, price DECIMAL(5,2)); \
+        INSERT INTO t VALUES (1, 1000.00000000000000000001, 4100000000000000003, 0.25)";
+    connection.query_drop(setup).unwrap();
+    for sql in [
+        "UPDATE t SET d = d + ?, b = b + ? <- 0.1, 1e0",
+        "UPDATE t SET d = price * ? + d, b = COALESCE(b, ?) - ? * ? <- 4e0, 0e0, 2e0, 3e0",
+        "INSERT INTO t (id) VALUES (1) ON DUPLICATE KEY UPDATE b = b + ? <- 1e1",
+    ] {
+        assert!(ask(&mut connection, sql).contains("affected"), "{sql}");
+    }
+    let cases = [
+        ("SELECT d, b FROM t", "|1001.10000000000000000001|4100000000000000008|"),
+        ("SELECT b = ?, b > ?, d IN (?, 0) FROM t <- 4.1e18, 4.1e18, 1001.1", "|0|1|0|"),
+        ("SELECT SUM(b) - ? FROM t <- 0.5", "|4100000000000000007.500000000000000000000000000000|"),
+        ("SELECT b < ?, d > ? FROM t <- 1e300, 1e-300", "|1|1|"),
+    ];
+    for (sql, row) in cases {
+        assert_eq!(ask(&mut connection, sql).lines().last().unwrap().trim(), row, "{sql}");
+    }
+}
+
+#[test]
+fn one_statement_follows_what_its_string_spells_at_each_execution() {
+    let server = Server::start();
+    let mut connection = wire::fresh(&server, "answers");
+    connection.query_drop("CREATE TABLE t (b BIGINT); INSERT INTO t VALUES (10)").unwrap();
+    let statement = connection.prep("SELECT b + ? FROM t").unwrap();
+    let fraction = format!("{:0<33}", "10.5");
+    for (sent, sum) in [("1", "11"), ("0.5", fraction.as_str()), ("2", "12")] {
+        let found: mysql::Value = connection.exec_first(&statement, (sent,)).unwrap().unwrap();
+        assert_eq!(found.as_sql(true).trim_matches('\''), sum);
+    }
+}
+
+#[test]
+fn a_prepared_statement_stays_in_its_database() {
+    let server = Server::start();
+    let mut connection = wire::fresh(&server, "answers");
+    let statement = connection.prep("SELECT DATABASE(), @@autocommit").unwrap();
+    connection.query_drop("CREATE DATABASE other; USE other").unwrap();
+    let found: Option<(String, u8)> = connection.exec_first(&statement, ()).unwrap();
+    assert_eq!(found, Some(("answers".into(), 1)));
+    assert_eq!(rows(&mut connection, "SELECT DATABASE()"), ["other"]);
+}
+
 #[test]
 fn only_a_column_pads_the_year_zero() {
     let database = Database::new();
@@ -128,15 +188,14 @@ fn only_a_column_pads_the_year_zero() {
 }
 
 #[test]
-#[ignore = "rewrites the scripts from the MySQL at MYSQL_PORT"]
+#[ignore = "rewrites SQL_SCRIPT from the MySQL at MYSQL_PORT"]
 fn record() {
     let mysql = wire::running_mysql().expect("set MYSQL_PORT");
-    for script in SCRIPTS {
-        let mut connection = wire::fresh(&mysql, "answers");
-        let recorded: String = cases(script)
-            .iter()
-            .map(|(sql, _)| format!("{sql}\n{}", ask(&mut connection, sql)))
-            .collect();
-        fs::write(path(script), recorded).unwrap();
-    }
+    let script = std::env::var("SQL_SCRIPT").expect("set SQL_SCRIPT");
+    let mut connection = wire::fresh(&mysql, "answers");
+    let recorded: String = cases(&script)
+        .iter()
+        .map(|(sql, _)| format!("{sql}\n{}", ask(&mut connection, sql)))
+        .collect();
+    fs::write(path(&script), recorded).unwrap();
 }

@@ -50,6 +50,46 @@ fn leaving_tables_out_early_changes_no_answer() {
 }
 
 #[test]
+fn the_tables_that_are_always_empty_check_their_queries() {
+    let database = Database::new();
+    let mut client = database.with_rows(1);
+    let files = "SELECT file_name FROM information_schema.FILES WHERE";
+    let spaces = "SELECT DISTINCT tablespace_name FROM information_schema.PARTITIONS";
+    let histograms = "FROM information_schema.COLUMN_STATISTICS WHERE table_name = 't'";
+    for sql in [
+        format!(
+            "{files} file_type = 'DATAFILE' AND tablespace_name IN ({spaces} WHERE table_schema IN ('app'))"
+        ),
+        format!("SELECT column_name, JSON_EXTRACT(histogram, '$.buckets') {histograms}"),
+        "SELECT * FROM information_schema.views ORDER BY 1".into(),
+    ] {
+        assert_eq!(client.run(&sql), "", "{sql}");
+    }
+    assert_eq!(client.run("SELECT COUNT(*) FROM information_schema.TRIGGERS"), "0");
+    assert_eq!(client.run(spaces), "NULL");
+    for (sql, code) in [
+        ("SELECT absent FROM information_schema.ROUTINES".into(), 1054),
+        (format!("{files} absent = 1"), 1054),
+        (format!("{files} = AND"), 1064),
+        (format!("{files} engine IN (SELECT absent FROM t)"), 1054),
+        (format!("{files} engine IN (SELECT id FROM absent)"), 1146),
+        (format!("{files} engine IN (SELECT id, k FROM t)"), 1241),
+        (format!("SELECT JSON_EXTRACT(absent, '$') {histograms}"), 1054),
+        (format!("{spaces} WHERE table_name IN (SELECT c FROM t)"), 1235),
+        (
+            format!(
+                "{files} {}1{}",
+                "1 IN (SELECT 1 FROM information_schema.FILES WHERE ".repeat(9),
+                ")".repeat(9)
+            ),
+            1235,
+        ),
+    ] {
+        assert_eq!(client.error(&sql).code(), code, "{sql}");
+    }
+}
+
+#[test]
 fn a_prepared_question_follows_its_parameter() {
     let database = Database::new();
     let mut client = database.login("root");

@@ -13,8 +13,16 @@ use crate::wire::{self, Answer};
 
 const READS_PER_TABLE: usize = 120;
 const WRITES_PER_TABLE: usize = 15;
-/// Overflow, and a string that is no number in a write. Whether a row meets one depends on the plan.
-const DATA_ERRORS: [u16; 2] = [1690, 1292];
+
+/// How a statement's values are sent.
+#[derive(Clone, Copy, Debug)]
+enum Sending {
+    Text,
+    Parameters,
+    StringParameters,
+}
+
+const SENDINGS: [Sending; 3] = [Sending::Text, Sending::Parameters, Sending::StringParameters];
 
 struct Pair {
     ours: Conn,
@@ -34,12 +42,21 @@ impl Pair {
     }
 
     /// Says whether both servers ran the statement.
-    fn compare(&mut self, statement: &Statement, prepared: bool, context: &str) -> bool {
-        let [ours, theirs] = [&mut self.ours, &mut self.theirs].map(|connection| {
-            let mut answer = if prepared {
-                wire::prepared(connection, &statement.sql, &statement.params())
-            } else {
-                wire::text(connection, &statement.text())
+    fn compare(&mut self, statement: &Statement, sending: Sending, context: &str) -> bool {
+        // MariaDB computes with a string parameter as a double, so it gets the numbers that they spell.
+        let reference = match (sending, wire::running_mysql()) {
+            (Sending::StringParameters, None) => Sending::Parameters,
+            _ => sending,
+        };
+        let sides = [(&mut self.ours, sending), (&mut self.theirs, reference)];
+        let [ours, theirs] = sides.map(|(connection, sending)| {
+            let sql = &statement.sql;
+            let mut answer = match sending {
+                Sending::Text => wire::text(connection, &statement.text()),
+                Sending::Parameters => wire::prepared(connection, sql, &statement.params()),
+                Sending::StringParameters => {
+                    wire::prepared(connection, sql, &statement.string_params())
+                }
             };
             if let (Answer::Rows { rows, .. }, None) = (&mut answer, wire::running_mysql()) {
                 rows.iter_mut().for_each(unsign_zeros);
@@ -54,14 +71,11 @@ impl Pair {
             }
             answer
         });
-        let has_data_error = [&ours, &theirs].iter().any(
-            |answer| matches!(answer, Answer::Failed { code, .. } if DATA_ERRORS.contains(code)),
-        );
         self.compared += 1;
-        self.failed += usize::from(has_data_error);
-        if ours != theirs && !has_data_error {
+        self.failed += usize::from(matches!(theirs, Answer::Failed { .. }));
+        if ours != theirs {
             self.differences.push(format!(
-                "{context}\n{} (prepared: {prepared})\n{}\n",
+                "{context}\n{} ({sending:?})\n{}\n",
                 statement.text(),
                 first_difference(&ours, &theirs)
             ));
@@ -73,7 +87,7 @@ impl Pair {
         // Some tables span several leaves, and some are large enough for the pool.
         let rows = [40, 40, 40, 1000, 40, 40, 40, 4000][seed as usize % 8];
         let mut generator = Generator::new(seed, rows);
-        generator.plain_lists = wire::running_mysql().is_some();
+        generator.for_mysql = wire::running_mysql().is_some();
         let [unindexed, definition] = generator.create_table();
         let context = format!("seed {seed}: {definition}");
         self.both("DROP TABLE IF EXISTS t");
@@ -84,15 +98,16 @@ impl Pair {
         for round in 0..WRITES_PER_TABLE {
             for _ in 0..READS_PER_TABLE / WRITES_PER_TABLE {
                 let statement = generator.read();
-                self.compare(&statement, false, &context);
-                self.compare(&statement, true, &context);
+                for sending in SENDINGS {
+                    self.compare(&statement, sending, &context);
+                }
                 let plan = wire::text(&mut self.ours, &format!("EXPLAIN {}", statement.text()));
                 self.merged +=
                     usize::from(rows > 100 && format!("{plan:?}").contains("index_merge"));
             }
             self.both("BEGIN");
             let statement = generator.write();
-            let agreed = self.compare(&statement, round % 2 == 0, &context);
+            let agreed = self.compare(&statement, SENDINGS[round % SENDINGS.len()], &context);
             let [ours, theirs] = [&mut self.ours, &mut self.theirs]
                 .map(|connection| wire::text(connection, "SELECT * FROM t ORDER BY id"));
             if agreed && ours != theirs {

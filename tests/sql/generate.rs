@@ -5,6 +5,9 @@ use mysql::Value;
 
 use crate::samples::Family::{self, *};
 use crate::samples::{DATES, MOMENTS, NUMBERS, PATTERNS, STRINGS, TYPES};
+use crate::wire;
+
+const COMPARISONS: &[&str] = &["=", "=", "=", "<", "<=", ">", ">=", "<>", "<=>"];
 
 struct Column {
     name: String,
@@ -30,26 +33,28 @@ pub struct Statement {
     pub agreement: Agreement,
 }
 
+/// `sql` with one of `literals` for each `?`.
+fn inline(sql: &str, literals: &[&str]) -> String {
+    let parts = sql.split('?').zip(literals.iter().chain(&[""]));
+    parts.flat_map(|(part, literal)| [part, literal]).collect()
+}
+
 impl Statement {
     pub fn text(&self) -> String {
-        self.sql
-            .split('?')
-            .zip(self.literals.iter().chain(&[""]))
-            .flat_map(|(part, literal)| [part, literal])
-            .collect()
+        inline(&self.sql, &self.literals)
     }
 
     pub fn params(&self) -> Vec<Value> {
-        let value = |literal: &&str| match literal.strip_prefix('\'') {
-            Some(quoted) => quoted[..quoted.len() - 1].replace("''", "'").into(),
-            None if *literal == "NULL" => Value::NULL,
-            None => literal
-                .parse()
-                .map(Value::Int)
-                .or_else(|_| literal.parse().map(Value::UInt))
-                .unwrap_or_else(|_| Value::Double(literal.parse().unwrap())),
+        self.literals.iter().map(|literal| wire::parameter(literal)).collect()
+    }
+
+    /// The parameters as drivers send them that know no other type than the string.
+    pub fn string_params(&self) -> Vec<Value> {
+        let string = |literal: &&str| match wire::parameter(literal) {
+            Value::Int(_) | Value::UInt(_) | Value::Double(_) => (*literal).into(),
+            other => other,
         };
-        self.literals.iter().map(value).collect()
+        self.literals.iter().map(string).collect()
     }
 }
 
@@ -61,8 +66,17 @@ pub struct Generator {
     indexed: Vec<usize>,
     rows: usize,
     literals: Vec<&'static str>,
-    /// Keeps NULL, parameters and other types out of `IN` lists, where MySQL 8.4 disagrees with its own `=`.
-    pub plain_lists: bool,
+    /// Whether the other server is MySQL, and not MariaDB.
+    pub for_mysql: bool,
+}
+
+/// Which rows an expression is computed for.
+#[derive(Clone, Copy, PartialEq)]
+enum Rows {
+    /// The same under any plan. It may overflow, and both servers must then say so.
+    Fixed,
+    /// An index, a `LIMIT` or another test may spare it some, so it must not fail for any.
+    ByPlan,
 }
 
 impl Generator {
@@ -90,7 +104,7 @@ impl Generator {
             rng,
             indexed: Vec::new(),
             rows,
-            plain_lists: false,
+            for_mysql: false,
             literals: Vec::new(),
         }
     }
@@ -199,34 +213,71 @@ impl Generator {
         }
     }
 
-    /// An item of an `IN` list.
+    /// An item of an `IN` list. With NULL, parameters or other types in one, MySQL disagrees with its own `=`.
     fn item(&mut self, at: usize) -> String {
-        if self.plain_lists { self.pick(self.columns[at].values).into() } else { self.probe(at) }
+        if self.for_mysql { self.pick(self.columns[at].values).into() } else { self.probe(at) }
     }
 
-    fn number(&mut self) -> String {
-        self.number_of(&[Exact, Floating])
+    fn type_of(&self, name: &str) -> &'static str {
+        self.columns.iter().find(|column| column.name == name).unwrap().ty
     }
 
-    fn number_of(&mut self, families: &[Family]) -> String {
-        let column = self.column_of(families);
+    /// A constant for arithmetic with `column`.
+    fn operand(&mut self, column: &str) -> String {
+        let literal = self.pick(&["2", "3", "-7", "0.37"]);
+        // MariaDB types a parameter by its value alone. MySQL gives one 30 decimals beside a DECIMAL,
+        // and reads a negative string as a decimal.
+        let is_alike = !self.type_of(column).starts_with("DECIMAL") && literal != "-7";
+        if literal != "0.37" && (self.for_mysql || is_alike) && self.rng.bool() {
+            self.bind(literal)
+        } else {
+            literal.into()
+        }
+    }
+
+    fn number(&mut self, rows: Rows) -> String {
+        self.number_of(&[Exact, Floating], rows)
+    }
+
+    fn number_of(&mut self, families: &[Family], rows: Rows) -> String {
+        let (column, other) = (self.column_of(families), self.column_of(families));
+        let operator = self.pick(&["+", "-", "*", "%", "DIV"]);
+        let is_allowed = |name: &str, operator: &str| {
+            let ty = self.type_of(name);
+            let may_overflow = ty.contains("BIGINT")
+                || ty.contains("UNSIGNED")
+                || (ty == "DECIMAL(25,4)" && operator == "DIV");
+            rows == Rows::Fixed || operator == "%" || !may_overflow
+        };
+        let (alone, both) = (is_allowed(&column, operator), is_allowed(&other, operator));
         match self.rng.u8(..6) {
             0 => format!("COALESCE({column}, {})", self.pick(&["0", "-1", "1.50"])),
-            1 => format!("({column} {} {})", self.pick(&["+", "-", "*"]), self.column_of(families)),
-            2 => format!(
-                "({column} {} {})",
-                self.pick(&["+", "-", "*", "%", "DIV"]),
-                self.pick(&["2", "3", "-7", "0.37"])
-            ),
+            1 if alone && both && !["%", "DIV"].contains(&operator) => {
+                format!("({column} {operator} {other})")
+            }
+            1 | 2 if alone => format!("({column} {operator} {})", self.operand(&column)),
             _ => column,
         }
     }
 
-    fn test(&mut self) -> String {
+    /// A whole `WHERE` that no index serves, and that may fail.
+    fn failing_test(&mut self, in_write: bool) -> String {
+        let (text, comparison) = (self.column_of(&[Text]), self.pick(COMPARISONS));
+        // A write fails on a string that is no number. MariaDB lets it pass in WHERE, and MySQL in a TEXT column.
+        let is_alike = !in_write || (self.for_mysql && self.type_of(&text) != "TEXT");
+        if is_alike && self.rng.u8(..3) == 0 {
+            return format!("{text} {comparison} {}", self.pick(&["0", "9", "10"]));
+        }
+        let (left, right) = (self.number(Rows::Fixed), self.number(Rows::Fixed));
+        // MySQL compares an expression with itself without computing it.
+        format!("{left} {comparison} {right}{}", if left == right { " + 0" } else { "" })
+    }
+
+    fn test(&mut self, in_write: bool) -> String {
         let at = self.column();
         let (name, family) = (self.columns[at].name.clone(), self.columns[at].family);
         let not = self.pick(&["", "", "", "NOT "]);
-        let comparison = self.pick(&["=", "=", "=", "<", "<=", ">", ">=", "<>", "<=>"]);
+        let comparison = self.pick(COMPARISONS);
         match self.rng.u8(..14) {
             0 => format!("{name} IS {not}NULL"),
             1 | 2 => format!("{name} {not}BETWEEN {} AND {}", self.probe(at), self.probe(at)),
@@ -236,29 +287,45 @@ impl Generator {
                 let pattern = self.pick(PATTERNS);
                 format!("{name} {not}LIKE {}", self.bind(pattern))
             }
-            7 => format!("{} {comparison} {}", self.number(), self.number()),
+            7 => {
+                format!("{} {comparison} {}", self.number(Rows::ByPlan), self.number(Rows::ByPlan))
+            }
             // In a list of rows, MariaDB does not convert a string to latin1.
             8 if !self.columns[at].ty.contains("latin1") => format!(
                 "({name}, id) {not}IN ({})",
                 self.several(3, ", ", |this| format!("({}, {})", this.item(at), this.item(0)))
             ),
-            9 if family == Text => format!("{name} {comparison} {}", self.pick(&["0", "9", "10"])),
-            11 => format!("{} {comparison} {}", self.number(), self.pick(&["0", "1", "6"])),
+            9 if family == Text && !in_write => {
+                format!("{name} {comparison} {}", self.pick(&["0", "9", "10"]))
+            }
+            11 => format!(
+                "{} {comparison} {}",
+                self.number(Rows::ByPlan),
+                self.pick(&["0", "1", "6"])
+            ),
             10 => format!("{} {comparison} {name}", self.probe(at)),
             _ => format!("{name} {comparison} {}", self.probe(at)),
         }
     }
 
-    fn condition(&mut self, depth: u8) -> String {
+    fn condition(&mut self, depth: u8, in_write: bool) -> String {
         match self.rng.u8(..10) {
             0..3 if depth > 0 => {
-                format!("({} AND {})", self.condition(depth - 1), self.condition(depth - 1))
+                format!(
+                    "({} AND {})",
+                    self.condition(depth - 1, in_write),
+                    self.condition(depth - 1, in_write)
+                )
             }
             3..5 if depth > 0 => {
-                format!("({} OR {})", self.condition(depth - 1), self.condition(depth - 1))
+                format!(
+                    "({} OR {})",
+                    self.condition(depth - 1, in_write),
+                    self.condition(depth - 1, in_write)
+                )
             }
-            5 if depth > 0 => format!("(NOT ({}))", self.condition(depth - 1)),
-            _ => self.test(),
+            5 if depth > 0 => format!("(NOT ({}))", self.condition(depth - 1, in_write)),
+            _ => self.test(in_write),
         }
     }
 
@@ -275,7 +342,7 @@ impl Generator {
                     self.several(3, ", ", |this| this.item(0))
                 )
             }
-            _ => format!("FROM t WHERE {}", self.condition(2)),
+            _ => format!("FROM t WHERE {}", self.condition(2, false)),
         }
     }
 
@@ -289,19 +356,24 @@ impl Generator {
                 self.column_of(&[Text, Exact]),
                 self.columns[any].name
             ),
-            7 | 8 => format!(
-                "{}{})",
-                self.pick(&[
+            7 | 8 => {
+                let call = self.pick(&[
                     "SUM(",
                     "AVG(",
                     "MIN(",
                     "MAX(",
                     "COUNT(",
                     "COUNT(DISTINCT ",
-                    "SUM(DISTINCT "
-                ]),
-                self.number_of(&[Exact])
-            ),
+                    "SUM(DISTINCT ",
+                ]);
+                let earlier = self.literals.len();
+                let mut argument = self.number_of(&[Exact], Rows::Fixed);
+                // Of a decimal parameter's 30 digits, MySQL's AVG computes 9 or all, depending on the plan.
+                if call == "AVG(" {
+                    argument = inline(&argument, &self.literals.split_off(earlier));
+                }
+                format!("{call}{argument})")
+            }
             1 => format!("COUNT({distinct}{})", self.columns[any].name),
             2 | 3 => format!(
                 "{}({distinct}{})",
@@ -322,7 +394,7 @@ impl Generator {
             .map(|_| {
                 let at = self.column();
                 let key = match self.rng.u8(..5) {
-                    0 => self.number_of(&[Exact]),
+                    0 => self.number_of(&[Exact], Rows::ByPlan),
                     _ => self.columns[at].name.clone(),
                 };
                 format!("{key}{}, ", self.pick(&[direction, direction, ""]))
@@ -338,10 +410,50 @@ impl Generator {
         Statement { sql, literals: std::mem::take(&mut self.literals), agreement }
     }
 
+    /// Whether `sql` is one of the cases in which the other server is wrong, or MariaDB is not MySQL.
+    fn is_disputed(&self, sql: &str) -> bool {
+        let after = |start: &str| sql.split(start).skip(1).collect::<Vec<_>>();
+        if self.for_mysql {
+            // Beside a DISTINCT aggregate, MySQL splits or mixes the group of a TIME that is NULL.
+            let is_grouped = |column: &Column| after("GROUP BY").concat().contains(&column.name);
+            let groups_time =
+                self.columns.iter().any(|column| column.family == Time && is_grouped(column));
+            return groups_time && sql.contains("(DISTINCT");
+        }
+        // MariaDB clips the average of a DIV to too few digits.
+        let averages_quotient =
+            after("AVG(").iter().any(|call| call.split(')').next().unwrap().contains("DIV"));
+        // A DIV of decimals that overflows in a write is error 1292 in MySQL, and 1690 in MariaDB.
+        let divides_decimal = after("DELETE").concat().contains("DIV");
+        // A remainder of -0.00 is below zero in MariaDB.
+        let has_negative_zero = self.columns.iter().any(|column| {
+            column.ty == "DECIMAL(6,2)" && sql.contains(&format!("({} % 0.37) ", column.name))
+        });
+        averages_quotient || divides_decimal || has_negative_zero
+    }
+
+    fn undisputed(&mut self, make: fn(&mut Self) -> Statement) -> Statement {
+        loop {
+            let statement = make(self);
+            if !self.is_disputed(&statement.sql) {
+                return statement;
+            }
+        }
+    }
+
     pub fn read(&mut self) -> Statement {
+        self.undisputed(Self::any_read)
+    }
+
+    pub fn write(&mut self) -> Statement {
+        self.undisputed(Self::any_write)
+    }
+
+    fn any_read(&mut self) -> Statement {
         let at = self.column();
         let (name, is_text) = (self.columns[at].name.clone(), self.columns[at].family == Text);
-        let (sql, agreement) = match self.rng.u8(..12) {
+        let (sql, agreement) = match self.rng.u8(..13) {
+            12 => (format!("SELECT id FROM t WHERE {}", self.failing_test(false)), Agreement::Set),
             0 => (format!("SELECT * {}", self.from()), Agreement::Set),
             1 => (format!("SELECT id, {name} {}", self.from()), Agreement::Set),
             2 => {
@@ -351,13 +463,16 @@ impl Generator {
                     self.column_of(&[Exact])
                 );
                 (
-                    format!("SELECT id, {}, {quotient} {}", self.number(), self.from()),
+                    format!("SELECT id, {}, {quotient} {}", self.number(Rows::Fixed), self.from()),
                     Agreement::Set,
                 )
             }
             3 | 4 => {
-                let computed =
-                    if self.rng.u8(..4) == 0 { self.number_of(&[Exact]) } else { "id".into() };
+                let computed = if self.rng.u8(..4) == 0 {
+                    self.number_of(&[Exact], Rows::ByPlan)
+                } else {
+                    "id".into()
+                };
                 let sql = format!(
                     "SELECT id, {name}, {computed} {} {}",
                     self.from(),
@@ -387,7 +502,7 @@ impl Generator {
                 (sql, Agreement::Sequence)
             }
             9 => {
-                let (key, aggregate) = (self.number_of(&[Exact]), self.aggregate());
+                let (key, aggregate) = (self.number_of(&[Exact], Rows::Fixed), self.aggregate());
                 (format!("SELECT {key}, {aggregate} {} GROUP BY 1", self.from()), Agreement::Set)
             }
             _ => {
@@ -411,7 +526,7 @@ impl Generator {
         self.statement(sql, agreement)
     }
 
-    pub fn write(&mut self) -> Statement {
+    fn any_write(&mut self) -> Statement {
         let at = self.rng.usize(1..self.columns.len());
         let name = self.columns[at].name.clone();
         let row = |this: &mut Self| {
@@ -424,7 +539,20 @@ impl Generator {
                 .collect();
             format!("({id}, {})", values.join(", "))
         };
-        let sql = match self.rng.u8(..7) {
+        let is_exact = self.columns[at].family == Exact;
+        let sql = match self.rng.u8(..11) {
+            7 => format!("DELETE FROM t WHERE {}", self.failing_test(true)),
+            8 | 9 if is_exact => format!(
+                "UPDATE t SET {name} = {name} {} {} WHERE {} ORDER BY id",
+                self.pick(&["+", "-", "*"]),
+                self.operand(&name),
+                self.condition(1, true)
+            ),
+            10 if is_exact => format!(
+                "INSERT INTO t VALUES {} ON DUPLICATE KEY UPDATE {name} = {name} - {}",
+                row(self),
+                self.operand(&name)
+            ),
             0 => format!("INSERT INTO t VALUES {}", self.several(2, ", ", row)),
             1 => format!("INSERT IGNORE INTO t VALUES {}", self.several(3, ", ", row)),
             2 => format!("REPLACE INTO t VALUES {}", row(self)),
@@ -432,11 +560,15 @@ impl Generator {
                 "INSERT INTO t VALUES {} ON DUPLICATE KEY UPDATE {name} = VALUES({name})",
                 self.several(3, ", ", row)
             ),
-            4 => format!("DELETE FROM t WHERE {} {}", self.condition(1), self.order_and_limit()),
+            4 => format!(
+                "DELETE FROM t WHERE {} {}",
+                self.condition(1, true),
+                self.order_and_limit()
+            ),
             _ => format!(
                 "UPDATE t SET {name} = {} WHERE {} {}",
                 self.stored_value(at),
-                self.condition(1),
+                self.condition(1, true),
                 self.order_and_limit()
             ),
         };

@@ -12,7 +12,7 @@ pub enum Answer {
     Failed { code: u16, message: String },
 }
 
-/// A MySQL 8 that is already running on loopback, with the tests' root password.
+/// A MySQL that is already running on loopback, with the tests' root password.
 pub fn running_mysql() -> Option<Login> {
     std::env::var("MYSQL_PORT").ok().map(|port| Login::root(port.parse().unwrap()))
 }
@@ -31,8 +31,28 @@ pub fn text(connection: &mut Conn, sql: &str) -> Answer {
     answer(connection.query_iter(sql))
 }
 
+/// Prepares `sql` afresh, since MySQL keeps the types that an earlier execution gave its parameters.
 pub fn prepared(connection: &mut Conn, sql: &str, params: &[Value]) -> Answer {
-    answer(connection.exec_iter(sql, params.to_vec()))
+    let statement = match connection.prep(sql) {
+        Ok(statement) => statement,
+        Err(error) => return failure(error),
+    };
+    let answer = answer(connection.exec_iter(&statement, params.to_vec()));
+    connection.close(statement).unwrap();
+    answer
+}
+
+/// The parameter that an SQL literal stands for. A number that is no integer is a double.
+pub fn parameter(literal: &str) -> Value {
+    match literal.strip_prefix('\'') {
+        Some(quoted) => quoted[..quoted.len() - 1].replace("''", "'").into(),
+        None if literal == "NULL" => Value::NULL,
+        None => literal
+            .parse()
+            .map(Value::Int)
+            .or_else(|_| literal.parse().map(Value::UInt))
+            .unwrap_or_else(|_| Value::Double(literal.parse().unwrap())),
+    }
 }
 
 fn answer<P: Protocol>(result: mysql::Result<QueryResult<'_, '_, '_, P>>) -> Answer {
@@ -49,12 +69,15 @@ fn answer<P: Protocol>(result: mysql::Result<QueryResult<'_, '_, '_, P>>) -> Ans
             result.map(|row| Ok(row?.unwrap().iter().map(cell).collect::<Vec<_>>().join("|")));
         Ok(Answer::Rows { names, rows: rows.collect::<mysql::Result<_>>()? })
     };
-    match result.and_then(read) {
-        Ok(answer) => answer,
-        Err(mysql::Error::MySqlError(error)) => {
+    result.and_then(read).unwrap_or_else(failure)
+}
+
+fn failure(error: mysql::Error) -> Answer {
+    match error {
+        mysql::Error::MySqlError(error) => {
             Answer::Failed { code: error.code, message: error.message }
         }
-        Err(error) => panic!("{error}"),
+        error => panic!("{error}"),
     }
 }
 

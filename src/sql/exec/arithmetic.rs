@@ -22,9 +22,7 @@ pub fn apply(
     if a.is_null() || b.is_null() {
         return Ok(Value::Null);
     }
-    let divides =
-        matches!(operator, Operator::Divide | Operator::IntegerDivide | Operator::Remainder);
-    if divides && integer(b).map_or_else(|| b.to_f64() == 0.0, |b| b == 0) {
+    if operator.divides() && integer(b).map_or_else(|| b.to_f64() == 0.0, |b| b == 0) {
         return if strict {
             Err(SqlError::new(1365, "22012", "Division by 0"))
         } else {
@@ -47,7 +45,15 @@ pub fn apply(
             "DOUBLE",
         ),
     };
-    result.ok_or_else(|| SqlError::out_of_range(name))
+    result.ok_or_else(|| match (operator, integer(a).and(integer(b))) {
+        // MySQL cuts such a quotient to an integer first, and a write stops at that warning.
+        (Operator::IntegerDivide, None) if strict => SqlError::new(
+            1292,
+            "22007",
+            format!("Truncated incorrect DECIMAL value: '{a} DIV {b}'"),
+        ),
+        _ => SqlError::out_of_range(name),
+    })
 }
 
 #[inline]

@@ -5,7 +5,7 @@ use bumpalo::Bump;
 use super::compare::integer;
 use crate::sql::error::{Result, SqlError, excerpt};
 use crate::sql::plan::expr::Cast;
-use crate::store::{Collation, ColumnType, Decimal, EXACT_DOUBLES, Value};
+use crate::store::{Collation, ColumnType, DateTime, Decimal, EXACT_DOUBLES, Time, Value};
 
 pub fn apply<'a>(
     cast: &Cast,
@@ -40,6 +40,11 @@ pub fn apply<'a>(
                     format!("Truncated incorrect DOUBLE value: '{}'", excerpt(text)),
                 ));
             }
+            _ if *cast == Cast::Number
+                && let Some(exact) = value.to_decimal() =>
+            {
+                Value::Decimal(exact)
+            }
             _ => Value::Double(value.to_f64()),
         },
         Cast::AtMost(scale) => match value {
@@ -56,6 +61,7 @@ pub fn apply<'a>(
         }
         Cast::BesideBigint => value,
         Cast::ExactFloat => value.check_as_double().map(|()| value)?,
+        Cast::AllDigits => Value::Double(all_digits(value.to_f64() as f32)),
         Cast::Hex => match value.bytes() {
             Some(bytes) if bytes.len() <= 8 => {
                 Value::UInt(bytes.iter().fold(0, |n, &byte| n << 8 | u64::from(byte)))
@@ -72,7 +78,16 @@ pub fn apply<'a>(
             }
             binary => binary,
         },
-        Cast::Year => year(value).ok_or_else(|| incorrect("YEAR"))?,
+        Cast::Literal(ty) => {
+            typed_literal(ty, value.bytes().unwrap_or_default()).ok_or_else(|| {
+                incorrect(match ty {
+                    ColumnType::Date => "DATE",
+                    ColumnType::Time { .. } => "TIME",
+                    _ => "DATETIME",
+                })
+            })?
+        }
+        Cast::Year { whole } => year(value, *whole).ok_or_else(|| incorrect("YEAR"))?,
         Cast::Repertoire(collation) => match value.bytes() {
             Some(text) if is_text_in(*collation, value) => Value::Text(text),
             _ => {
@@ -106,6 +121,14 @@ fn lower(text: &[u8]) -> Result<String> {
     String::from_utf8_lossy(text).chars().map(lower).collect()
 }
 
+/// The double with the fewest digits that a FLOAT column stores as `number`.
+fn all_digits(number: f32) -> f64 {
+    let shortest = zmij::Buffer::new().format(number).parse::<f64>().ok();
+    // Those digits are rounded twice on their way back, and those of the largest FLOAT are out of its range.
+    let restores = |short: &f64| *short as f32 == number && short.abs() <= f32::MAX.into();
+    shortest.filter(restores).unwrap_or(number.into())
+}
+
 fn is_number(text: &[u8]) -> bool {
     let text = text.trim_ascii();
     text.is_empty()
@@ -118,9 +141,31 @@ fn exact_number(text: &[u8]) -> Option<Value<'static>> {
     whole.or_else(|| Decimal::parse(text).map(Value::Decimal))
 }
 
-/// A constant beside a YEAR column, where two digits stand for 1970 to 2069.
-fn year(value: Value<'_>) -> Option<Value<'_>> {
-    let number = value.bytes().map_or(Some(value), |text| exact_number(text))?;
+/// `text` as a value of `ty`, if it has all the parts of one and no others.
+fn typed_literal(ty: &ColumnType, text: &[u8]) -> Option<Value<'static>> {
+    let (text, moment) = (text.trim_ascii(), DateTime::parse(text));
+    let has_clock = text.contains(&b' ') || text.contains(&b'T') || text.len() >= 12;
+    match *ty {
+        ColumnType::Date if !has_clock => moment.map(Value::Date),
+        ColumnType::DateTime { fsp } if has_clock => Some(Value::DateTime(moment?, fsp)),
+        ColumnType::Time { fsp } if !Time::is_datetime(text) => {
+            let time = Time::parse(text).filter(|time| time.0.abs() <= Time::MAX.0)?;
+            Some(Value::Time(time, fsp))
+        }
+        _ => None,
+    }
+}
+
+/// A constant beside a YEAR, where two digits stand for 1970 to 2069.
+fn year(value: Value<'_>, whole: bool) -> Option<Value<'_>> {
+    let number = match value.bytes().map_or(Some(value), |text| exact_number(text))? {
+        Value::Decimal(exact) if whole && let Some(units) = exact.round(0)?.units() => {
+            units.try_into().map_or(Value::Decimal(exact), Value::Int)
+        }
+        // MySQL rounds a decimal here, but cuts a double.
+        Value::Double(inexact) if whole => Value::Int(inexact as i64),
+        number => number,
+    };
     Some(match integer(&number) {
         Some(0) if value.bytes().is_some_and(|text| text.len() != 4) => Value::Int(2000),
         Some(short @ 1..=69) => Value::Int(2000 + short as i64),
@@ -135,14 +180,18 @@ fn conform<'a>(ty: &ColumnType, value: Value<'a>, arena: &'a Bump) -> Option<Val
     Some(match *ty {
         ColumnType::Int { unsigned: false, .. } => Value::Int(integer(&value)?.try_into().ok()?),
         ColumnType::Int { unsigned: true, .. } => Value::UInt(integer(&value)?.try_into().ok()?),
-        ColumnType::Decimal { scale, .. } => Value::Decimal(value.to_decimal()?.round(scale)?),
+        ColumnType::Decimal { scale, .. } => {
+            // A number that is too wide to be padded is shown with the digits that it has.
+            let exact = value.to_decimal()?;
+            Value::Decimal(exact.round(scale).or((exact.scale() < scale).then_some(exact))?)
+        }
         ColumnType::Float { .. } => Value::Float(value.to_f64() as f32),
         ColumnType::Double { .. } => Value::Double(value.to_f64()),
         ColumnType::Date => Value::Date(value.to_datetime()?.date()),
         ColumnType::DateTime { fsp } | ColumnType::Timestamp { fsp } => {
             Value::DateTime(value.to_datetime()?, fsp)
         }
-        ColumnType::Time { fsp } => Value::Time(value.to_time()?, fsp),
+        ColumnType::Time { fsp } => Value::Time(value.to_time()?.round(fsp), fsp),
         ColumnType::Year | ColumnType::Json | ColumnType::Enum { .. } => value,
         ColumnType::Char { collation, .. }
         | ColumnType::VarChar { collation, .. }

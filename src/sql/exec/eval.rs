@@ -98,7 +98,12 @@ impl<'a> Frame<'a> {
     fn truth(&self, expr: &'a Expr) -> Result<Option<bool>> {
         Ok(match expr {
             Expr::Compare(comparison, mode, pair) => {
-                let (a, b) = (self.value(&pair[0])?, self.value(&pair[1])?);
+                let a = self.value(&pair[0])?;
+                // As in MySQL, the other side is then not computed, and so cannot overflow.
+                if a.is_null() && *comparison != Comparison::NullSafeEqual {
+                    return Ok(None);
+                }
+                let b = self.value(&pair[1])?;
                 match compare(*mode, &a, &b) {
                     None if *comparison == Comparison::NullSafeEqual => {
                         Some(a.is_null() && b.is_null())

@@ -7,6 +7,7 @@ use sqlparser::ast;
 use super::coercion;
 use super::expr::{Cast, Expr, Operator};
 use super::memo::Memo;
+use super::parameters::{self, Parameters, Place};
 use super::query::Aggregate;
 use super::types::{self, Class, Origin, Typed};
 use crate::sql::error::{Result, SqlError};
@@ -36,12 +37,14 @@ pub trait Environment {
     fn variable(&self, name: &str) -> Result<OwnedValue>;
     /// The collation of the string that `@name` was set to.
     fn variable_collation(&self, name: &str) -> Option<Collation>;
-    /// The value of a function such as `DATABASE()`, whose name is in capitals.
+    /// The value of a function such as `USER()`, whose name is in capitals.
     fn function(&self, name: &str) -> Option<OwnedValue>;
     /// The value of a parameter at this execution.
     fn parameter(&self, slot: usize) -> OwnedValue;
     /// A table of `information_schema`.
     fn catalog(&self, snapshot: &Snapshot, table: &str) -> Result<TableDef>;
+    /// Whether it lists something that numapool never has.
+    fn is_always_empty(&self, table: &str) -> bool;
     /// Its rows, less some that would not pass `filter`.
     fn catalog_rows(&self, snapshot: &Snapshot, table: &str, filter: &[Expr]) -> Values;
 }
@@ -66,7 +69,7 @@ pub enum Aliases {
 pub struct Binder<'a> {
     pub scope: &'a Scope,
     pub environment: &'a dyn Environment,
-    pub signature: &'a [Tag],
+    pub parameters: Parameters<'a>,
     pub literals: Values,
     pub table: Option<Arc<TableDef>>,
     /// The name that qualifies the table's columns.
@@ -93,7 +96,7 @@ impl<'a> Binder<'a> {
         Self {
             scope,
             environment,
-            signature,
+            parameters: Parameters::new(signature),
             literals: Values::default(),
             table: None,
             table_alias: String::new(),
@@ -114,6 +117,11 @@ impl<'a> Binder<'a> {
     }
 
     pub fn bind(&mut self, expr: &ast::Expr) -> Result<Typed> {
+        self.bind_in(expr, Place::Any)
+    }
+
+    /// Binds `expr` where parameters that have no other type take that of `place`.
+    pub fn bind_in(&mut self, expr: &ast::Expr, place: Place) -> Result<Typed> {
         self.spend(1)?;
         if self.depth == MAX_DEPTH {
             return Err(SqlError::too_complex(format_args!(
@@ -121,7 +129,7 @@ impl<'a> Binder<'a> {
             )));
         }
         self.depth += 1;
-        let bound = self.node(expr);
+        let bound = self.node(expr, place);
         self.depth -= 1;
         bound
     }
@@ -147,19 +155,22 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    fn node(&mut self, expr: &ast::Expr) -> Result<Typed> {
+    fn node(&mut self, expr: &ast::Expr, place: Place) -> Result<Typed> {
         use ast::{BinaryOperator as Binary, UnaryOperator as Unary};
         match expr {
             ast::Expr::Nested(inner) | ast::Expr::UnaryOp { op: Unary::Plus, expr: inner } => {
-                self.bind(inner)
+                self.bind_in(inner, place)
             }
-            ast::Expr::UnaryOp { op: Unary::Minus, expr } => coercion::negative(self.bind(expr)?),
+            ast::Expr::UnaryOp { op: Unary::Minus, expr } => {
+                let operand = self.bind_in(expr, place)?;
+                coercion::negative(self.with_known_value(operand))
+            }
             ast::Expr::Identifier(name) => self.identifier(name),
             ast::Expr::CompoundIdentifier(path) => {
                 self.column_index(path).map(|index| self.column(index))
             }
-            ast::Expr::Value(ast::ValueWithSpan { value, span: _ }) => self.value(value),
-            ast::Expr::Function(function) => self.call(function),
+            ast::Expr::Value(ast::ValueWithSpan { value, span: _ }) => self.value(value, place),
+            ast::Expr::Function(function) => self.call(function, place),
             ast::Expr::Collate { expr, collation } => self.collate(expr, collation),
             ast::Expr::BinaryOp { left, op, right } => {
                 let operator = match op {
@@ -171,10 +182,23 @@ impl<'a> Binder<'a> {
                     Binary::Modulo => Operator::Remainder,
                     _ => return self.predicate(expr).map(Typed::boolean),
                 };
-                coercion::arithmetic(operator, self.bind(left)?, self.bind(right)?)
+                let (left, right) = parameters::pair(self, left, right, place)?;
+                coercion::arithmetic(operator, left, right)
             }
             ast::Expr::Tuple(_) => Err(operand_columns(1)),
             _ => self.predicate(expr).map(Typed::boolean),
+        }
+    }
+
+    /// Puts a lifted literal past the signed range back in the plan. The type of its negative depends on its value.
+    fn with_known_value(&mut self, operand: Typed) -> Typed {
+        match operand.expr {
+            Expr::Slot(slot)
+                if operand.ty == types::integer(true) && operand.origin == Origin::Literal =>
+            {
+                self.volatile(&self.environment.parameter(slot))
+            }
+            _ => operand,
         }
     }
 
@@ -188,7 +212,7 @@ impl<'a> Binder<'a> {
         self.literal(value.as_value())
     }
 
-    fn value(&mut self, value: &ast::Value) -> Result<Typed> {
+    fn value(&mut self, value: &ast::Value, place: Place) -> Result<Typed> {
         let placeholder = match value {
             ast::Value::Null => return Ok(self.literal(Value::Null)),
             ast::Value::Boolean(truth) => return Ok(self.literal(Value::Int(i64::from(*truth)))),
@@ -204,8 +228,11 @@ impl<'a> Binder<'a> {
                 ..Typed::tagged(literal, self.literals.tag(index), self.scope.collation)
             });
         }
-        let tag = self.signature.get(index).ok_or_else(|| SqlError::syntax(b"?", 0))?;
-        Ok(Typed::tagged(Expr::Slot(index), *tag, self.scope.collation))
+        if placeholder.starts_with('?') {
+            self.parameters.placed(index, place, self.scope.collation)
+        } else {
+            self.parameters.as_sent(index, self.scope.collation)
+        }
     }
 
     fn identifier(&mut self, ident: &ast::Ident) -> Result<Typed> {

@@ -5,7 +5,9 @@ use sqlparser::ast;
 use super::bind::{Aliases, Binder, idents};
 use super::coercion;
 use super::expr::{Cast, Expr, Mode, Operator};
+use super::parameters::{self, Place};
 use super::query::{Aggregate, Function};
+use super::rowless;
 use super::types::{self, Class, Origin, Typed};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::text::parser::TYPED_LITERAL;
@@ -18,7 +20,7 @@ const NOW: [&str; 5] = ["NOW", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP
 const TODAY: [&str; 3] = ["CURDATE", "CURRENT_DATE", "UTC_DATE"];
 
 impl Binder<'_> {
-    pub(super) fn call(&mut self, function: &ast::Function) -> Result<Typed> {
+    pub(super) fn call(&mut self, function: &ast::Function, place: Place) -> Result<Typed> {
         let ast::Function {
             name,
             uses_odbc_syntax,
@@ -70,11 +72,11 @@ impl Binder<'_> {
                 Err(SqlError::unsupported(format_args!("DISTINCT in {name}")))
             }
             (_, [text]) if is_typed_literal => self.typed_literal(&name, text),
-            _ => self.scalar(&name, &args),
+            _ => self.scalar(&name, &args, place),
         }
     }
 
-    fn scalar(&mut self, name: &str, args: &[&ast::Expr]) -> Result<Typed> {
+    fn scalar(&mut self, name: &str, args: &[&ast::Expr], place: Place) -> Result<Typed> {
         let unknown = || {
             SqlError::unsupported(format_args!(
                 "the function {name} with {} argument(s)",
@@ -83,10 +85,11 @@ impl Binder<'_> {
         };
         match (name, args) {
             ("COALESCE", [_, ..]) | ("IFNULL", [_, _]) => {
-                coercion::coalesce(self.bind_all(args)?, self.scope.collation)
+                coercion::coalesce(parameters::operands(self, args, place)?, self.scope.collation)
             }
             ("MOD", [left, right]) => {
-                coercion::arithmetic(Operator::Remainder, self.bind(left)?, self.bind(right)?)
+                let (left, right) = parameters::pair(self, left, right, place)?;
+                coercion::arithmetic(Operator::Remainder, left, right)
             }
             ("CONCAT", [_, ..]) => self.of_strings(name, args, |parts, collation| Expr::Concat {
                 binary: collation == Collation::Binary,
@@ -95,6 +98,7 @@ impl Binder<'_> {
             ("LOWER", [_]) => {
                 self.of_strings(name, args, |mut text, _| text.remove(0).cast(Cast::Lower))
             }
+            ("JSON_EXTRACT", [document, path]) => rowless::json_extract(self, document, path),
             ("VALUES", [ast::Expr::Identifier(column)]) if self.new_row.is_some() => {
                 let index = self.column_index(std::slice::from_ref(column))?;
                 Ok(self.column(index + self.table.as_ref().map_or(0, |def| def.width())))
@@ -114,6 +118,11 @@ impl Binder<'_> {
             }
             (_, []) if NOW.contains(&name) => Ok(self.now(Some(0))),
             (_, []) if TODAY.contains(&name) => Ok(self.now(None)),
+            // A prepared statement stays in the database that it was prepared in.
+            ("DATABASE" | "SCHEMA", []) => {
+                let name = self.scope.database.as_ref().map(|name| Value::Text(name.as_bytes()));
+                Ok(self.literal(name.unwrap_or_default()))
+            }
             (_, []) => self
                 .environment
                 .function(name)
@@ -145,7 +154,7 @@ impl Binder<'_> {
         let reserved = ["CURRENT_USER", "CURRENT_TIME", "UTC_TIME"];
         let is_call =
             NOW[1..].contains(&name) || TODAY[1..].contains(&name) || reserved.contains(&name);
-        is_call.then(|| self.scalar(name, &[])).transpose()
+        is_call.then(|| self.scalar(name, &[], Place::Any)).transpose()
     }
 
     fn now(&self, digits: Option<u8>) -> Typed {
@@ -162,12 +171,12 @@ impl Binder<'_> {
             _ => unreachable!("only a string is read as a typed literal"),
         };
         let fsp = fraction_digits(written.as_value());
-        let (cast, ty) = match name {
-            "DATE" => (Cast::DateTime, ColumnType::Date),
-            "TIME" => (Cast::Time, ColumnType::Time { fsp }),
-            _ => (Cast::DateTime, ColumnType::DateTime { fsp }),
+        let ty = match name {
+            "DATE" => ColumnType::Date,
+            "TIME" => ColumnType::Time { fsp },
+            _ => ColumnType::DateTime { fsp },
         };
-        Ok(Typed::new(text.cast(cast).cast(Cast::To(ty.clone())), ty))
+        Ok(Typed::new(text.cast(Cast::Literal(ty.clone())), ty))
     }
 
     fn bind_all(&mut self, args: &[&ast::Expr]) -> Result<Vec<Typed>> {
@@ -195,22 +204,16 @@ impl Binder<'_> {
             Function::Count => {
                 result.nullable = false;
                 if !distinct {
-                    args.retain(|arg| {
-                        arg.nullable
-                            || !matches!(
-                                arg.expr,
-                                Expr::Column(_) | Expr::Literal(_) | Expr::Now(_)
-                            )
-                    });
+                    // As in MySQL, what cannot be NULL is not computed, and so cannot overflow.
+                    args.retain(|arg| arg.nullable);
                 }
             }
             Function::Sum | Function::Average => {
                 args = vec![args.remove(0).numeric()?];
-                let extra_digits =
-                    if function == Function::Average { types::DIVISION_DIGITS } else { 0 };
                 result.ty = match args[0].class() {
                     Class::Double | Class::Null => types::DOUBLE,
-                    exact => types::decimal(exact.scale() + extra_digits),
+                    exact if function == Function::Sum => types::decimal(exact.scale()),
+                    exact => types::rounded_decimal(exact.scale() + types::DIVISION_DIGITS),
                 };
             }
             Function::Min | Function::Max => {

@@ -5,6 +5,7 @@ use sqlparser::ast;
 use super::bind::{Binder, idents};
 use super::draft::Draft;
 use super::expr::Expr;
+use super::parameters;
 use super::query::{Action, Assignment, Source};
 use super::types;
 use crate::sql::error::{Result, SqlError, refuse};
@@ -94,7 +95,8 @@ impl Binder<'_> {
         {
             return Ok(Assignment { column, value: None });
         }
-        Ok(Assignment { column, value: Some(self.bind(value)?.stored_in(&self.column(column).ty)) })
+        let ty = self.column(column).ty;
+        Ok(Assignment { column, value: Some(parameters::stored(self, value, &ty)?) })
     }
 
     fn whole_rows(

@@ -2,7 +2,8 @@
 
 use super::expr::{Cast, Domain, Expr, Mode, Operator};
 use super::types::{
-    BIGINT, Class, DIVISION_DIGITS, DOUBLE, Origin, Typed, decimal, integer, string,
+    BIGINT, Class, DIVISION_DIGITS, DOUBLE, Origin, Typed, decimal, integer, rounded_decimal,
+    string,
 };
 use crate::sql::error::{Result, SqlError};
 use crate::store::{Collation, ColumnType, Value};
@@ -55,25 +56,34 @@ impl Typed {
         let convertible = constant
             && self.origin != Origin::Hex
             && matches!(self.class(), Class::Text(_) | Class::Integer { .. });
+        let is_column = matches!(other.expr, Expr::Column(_));
         Ok(match (self.class(), other.class()) {
             (Class::Date | Class::Time, _) => self,
             (_, Class::Date) if convertible => {
                 self.cast(Cast::DateTime, ColumnType::DateTime { fsp: 6 })
             }
+            // MySQL takes the constant as a TIME column would store it.
+            (_, Class::Time) if convertible && is_column => {
+                self.cast(Cast::Time, other.ty.clone()).conformed()
+            }
             (_, Class::Time) if convertible => self.cast(Cast::Time, ColumnType::Time { fsp: 6 }),
             (_, Class::Date | Class::Time) => self,
-            _ if constant && self.origin != Origin::Hex && other.ty == ColumnType::Year => {
-                self.cast(Cast::Year, BIGINT)
-            }
-            (Class::Text(_), Class::Integer { .. } | Class::Decimal { .. })
-                if convertible && matches!(other.expr, Expr::Column(_)) =>
+            _ if constant
+                && !matches!(self.origin, Origin::Hex | Origin::Parameter)
+                && other.ty == ColumnType::Year =>
             {
+                self.cast(Cast::Year { whole: is_column }, BIGINT)
+            }
+            (Class::Text(_), Class::Integer { .. }) if convertible && is_column => {
+                self.cast(Cast::Number, DOUBLE)
+            }
+            (Class::Text(_), Class::Decimal { .. }) if convertible && !other.expr.is_constant() => {
                 self.cast(Cast::Number, DOUBLE)
             }
             (Class::Double, _)
                 if constant
                     && matches!(other.ty, ColumnType::Int { bytes: 8, .. })
-                    && matches!(other.expr, Expr::Column(_)) =>
+                    && is_column =>
             {
                 self.cast(Cast::BesideBigint, DOUBLE)
             }
@@ -123,19 +133,31 @@ pub fn arithmetic(operator: Operator, left: Typed, right: Typed) -> Result<Typed
         (_, Class::Double | Class::Null, _) | (_, _, Class::Double | Class::Null) => {
             (Domain::Double, DOUBLE)
         }
-        (Operator::Divide, ..) => (Domain::Decimal, decimal(a.scale() + DIVISION_DIGITS)),
+        (Operator::Divide, ..) => (Domain::Decimal, rounded_decimal(a.scale() + DIVISION_DIGITS)),
         (_, Class::Integer { .. }, Class::Integer { .. }) => whole,
-        (Operator::Multiply, ..) => (Domain::Decimal, decimal(a.scale() + b.scale())),
+        (Operator::Multiply, ..) => (Domain::Decimal, rounded_decimal(a.scale() + b.scale())),
         _ => (Domain::Decimal, decimal(a.scale().max(b.scale()))),
     };
-    Ok(Typed::new(Expr::Arithmetic(operator, domain, Box::new([left.expr, right.expr])), ty))
+    let origin = origin_of(&[&left, &right], &ty);
+    let nullable = left.nullable || right.nullable || operator.divides();
+    let expr = Expr::Arithmetic(operator, domain, Box::new([left.expr, right.expr]));
+    Ok(Typed { expr, ty, nullable, origin })
+}
+
+/// The origin of a number of type `ty` that is computed from `operands`.
+fn origin_of(operands: &[&Typed], ty: &ColumnType) -> Origin {
+    let mut doubles = operands.iter().filter(|operand| operand.class() == Class::Double);
+    let is_from_parameters = *ty == DOUBLE && doubles.all(|double| double.is_double_parameter());
+    if is_from_parameters { Origin::Parameter } else { Origin::Literal }
 }
 
 pub fn negative(operand: Typed) -> Result<Typed> {
     let operand = operand.numeric()?;
+    let fits_signed = matches!(&operand.expr, Expr::Literal(value)
+        if matches!(value.as_value(), Value::UInt(n) if n <= i64::MIN.unsigned_abs()));
     let (domain, ty) = match operand.class() {
         // A constant past the signed range becomes a decimal rather than an error.
-        Class::Integer { unsigned: true } if operand.expr.is_constant() => {
+        Class::Integer { unsigned: true } if operand.expr.is_constant() && !fits_signed => {
             (Domain::Decimal, decimal(0))
         }
         Class::Integer { .. } => (Domain::Signed, BIGINT),
@@ -143,10 +165,9 @@ pub fn negative(operand: Typed) -> Result<Typed> {
         _ => (Domain::Double, DOUBLE),
     };
     let minus_one = Expr::Literal(Value::Int(-1).into());
-    Ok(Typed::new(
-        Expr::Arithmetic(Operator::Multiply, domain, Box::new([operand.expr, minus_one])),
-        ty,
-    ))
+    let origin = origin_of(&[&operand], &ty);
+    let expr = Expr::Arithmetic(Operator::Multiply, domain, Box::new([operand.expr, minus_one]));
+    Ok(Typed { expr, ty, nullable: operand.nullable, origin })
 }
 
 /// `COALESCE(parts)`, in a type that holds each of them.
@@ -186,6 +207,10 @@ pub fn coalesce(mut parts: Vec<Typed>, connection: Collation) -> Result<Typed> {
         None if all(&|part| fits_float(&part.ty)) => ColumnType::Float { unsigned: false },
         None => DOUBLE,
     };
+    let origin = match collation {
+        Some((_, origin)) => origin,
+        None => origin_of(&parts.iter().collect::<Vec<_>>(), &ty),
+    };
     let parts = parts.into_iter().map(|part| match collation {
         Some((collation, _)) => part.textual(collation),
         None => part.expr,
@@ -197,12 +222,7 @@ pub fn coalesce(mut parts: Vec<Typed>, connection: Collation) -> Result<Typed> {
     } else {
         expr.cast(Cast::To(ty.clone()))
     };
-    Ok(Typed {
-        expr,
-        ty,
-        nullable,
-        origin: collation.map_or(Origin::Literal, |(_, origin)| origin),
-    })
+    Ok(Typed { expr, ty, nullable, origin })
 }
 
 /// Whether MySQL leaves the result FLOAT when this type meets a FLOAT. It does for every integer but INT.

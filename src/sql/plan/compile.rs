@@ -34,7 +34,7 @@ fn assemble(mut draft: Draft, binder: Binder<'_>, snapshot: &Snapshot) -> Result
     if grouping.is_none() {
         draft.filter.append(&mut draft.having);
     }
-    let mut constants = Constants::after(binder.signature.len());
+    let mut constants = Constants::after(binder.parameters.signature().len());
     let offset = draft.offset.as_mut().map(|count| constants.slot(count));
     let limit = draft.limit.as_mut().map(|count| constants.slot(count));
     draft.filter.iter_mut().for_each(|term| constants.hoist(term));
@@ -60,7 +60,8 @@ fn assemble(mut draft: Draft, binder: Binder<'_>, snapshot: &Snapshot) -> Result
     };
     Ok(Query {
         schema_version: snapshot.schema_version(),
-        signature: binder.signature.to_vec(),
+        signature: binder.parameters.signature().to_vec(),
+        places: binder.parameters.into_places(),
         reusable: binder.reusable,
         action: draft.action,
         source: draft.source,

@@ -43,7 +43,7 @@ pub enum Cast {
     To(ColumnType),
     /// A string to a double.
     Double,
-    /// A string to an exact number if it spells one, and otherwise to a double.
+    /// A string or a double to an exact number, or to a double if it has too many digits for one.
     Number,
     /// Rounds a decimal that has more digits after the point than this, and pads none.
     AtMost(u8),
@@ -51,11 +51,18 @@ pub enum Cast {
     BesideBigint,
     /// A computed FLOAT on its way to a string.
     ExactFloat,
+    /// A FLOAT to a double whose text restores it.
+    AllDigits,
     /// A hexadecimal literal to an integer.
     Hex,
     DateTime,
     Time,
-    Year,
+    /// The string of a `DATE '..'`, `TIME '..'` or `TIMESTAMP '..'`, which must be of that very type.
+    Literal(ColumnType),
+    /// A constant to a year. Beside a column it loses its fraction, and is `whole`.
+    Year {
+        whole: bool,
+    },
     /// A string to lower case.
     Lower,
     /// Checks that a constant can be written in a column's character set.
@@ -70,6 +77,14 @@ pub enum Operator {
     Divide,
     IntegerDivide,
     Remainder,
+}
+
+impl Operator {
+    /// Whether a right operand of zero leaves it without a result.
+    #[inline]
+    pub fn divides(self) -> bool {
+        matches!(self, Self::Divide | Self::IntegerDivide | Self::Remainder)
+    }
 }
 
 /// The type that arithmetic yields.

@@ -4,7 +4,7 @@ use sqlparser::ast;
 
 use super::bind::{Binder, Item, bare, idents};
 use super::draft::Draft;
-use super::expr::Expr;
+use super::expr::{Cast, Expr};
 use super::types::{self, Origin};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::sink::ResultColumn;
@@ -32,7 +32,14 @@ impl Binder<'_> {
             self.copy(column.memory())?;
             draft.columns.push(column);
         }
-        draft.outputs = self.items.iter().map(|item| item.value.clone().settled()).collect();
+        let output = |item: &Item| match item.value.ty {
+            // A FLOAT is shown with six digits, from which a dump would restore another number.
+            ColumnType::Float { .. } if tokens.is_dump => {
+                item.value.expr.clone().cast(Cast::AllDigits)
+            }
+            _ => item.value.clone().settled(),
+        };
+        draft.outputs = self.items.iter().map(output).collect();
         Ok(())
     }
 
@@ -128,10 +135,15 @@ impl Binder<'_> {
             _ => {
                 let ty = match value.ty {
                     ColumnType::Enum { collation, .. } => types::string(collation),
+                    // Drivers read a `TINYINT(1)` as a truth value, which a computed number is not.
+                    ColumnType::Int { boolean: true, unsigned, .. } => {
+                        ColumnType::Int { bytes: 4, unsigned, boolean: false }
+                    }
                     _ => value.ty.clone(),
                 };
+                let reads_column = value.expr.any(&|part| matches!(part, Expr::Column(_)));
                 ResultColumn {
-                    nullable: value.nullable,
+                    nullable: value.nullable || (reads_column && !self.aggregates.is_empty()),
                     always_null: value.origin == Origin::Null,
                     ..ResultColumn::computed(name, ty)
                 }

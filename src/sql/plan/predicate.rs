@@ -5,6 +5,7 @@ use sqlparser::ast::{self, BinaryOperator as Binary};
 use super::bind::{Binder, operand_columns};
 use super::coercion;
 use super::expr::{Cast, Comparison, Expr, Mode};
+use super::parameters::{self, Place};
 use super::types::{self, Class, Typed};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::store::{ColumnType, Value};
@@ -48,6 +49,9 @@ impl Binder<'_> {
             ast::Expr::In { expr, target: ast::InTarget::List(items), negated, global: false } => {
                 unambiguous(&[expr])?;
                 negate(*negated, self.in_list(expr, items)?)
+            }
+            ast::Expr::In { target: ast::InTarget::Subquery(_), .. } => {
+                return Err(SqlError::unsupported("subqueries"));
             }
             ast::Expr::Like { negated, any: false, expr, pattern, escape_char } => {
                 unambiguous(&[expr, pattern])?;
@@ -100,11 +104,10 @@ impl Binder<'_> {
                 (left, right)
             }
             (ast::Expr::Tuple(left), _) => return Err(operand_columns(left.len())),
-            _ => return simple(comparison, self.bind(left)?, self.bind(right)?),
+            _ => return scalars(self, comparison, left, right),
         };
         refuse(&[(left.len() > MAX_ROW_COLUMNS, "row values of more than 32 columns")])?;
-        let mut test =
-            |comparison, (left, right)| simple(comparison, self.bind(left)?, self.bind(right)?);
+        let mut test = |comparison, (left, right)| scalars(self, comparison, left, right);
         let pairs = left.iter().zip(right);
         let strict = match comparison {
             Comparison::Equal | Comparison::NullSafeEqual => {
@@ -125,8 +128,8 @@ impl Binder<'_> {
     }
 
     fn between(&mut self, operand: &ast::Expr, low: &ast::Expr, high: &ast::Expr) -> Result<Expr> {
-        let mut parts =
-            [self.bind(operand)?, self.bind(low)?, self.bind(operand)?, self.bind(high)?];
+        let parts = parameters::operands(self, &[operand, low, operand, high], Place::Any)?;
+        let mut parts: [Typed; 4] = parts.try_into().expect("one for each expression");
         let has = |test: fn(Class) -> bool| parts.iter().any(|part| test(part.class()));
         let is_text = |class| matches!(class, Class::Text(_));
         // All three are compared in one type, so one number among strings makes numbers of them.
@@ -156,7 +159,7 @@ impl Binder<'_> {
                 if items.len() == 1 || matches!(operand, ast::Expr::Tuple(_)) {
                     return self.compare(Comparison::Equal, operand, item);
                 }
-                let (mut operand, item) = (self.bind(operand)?, self.bind(item)?);
+                let (mut operand, item) = parameters::pair(self, operand, item, Place::Any)?;
                 // In a list, unlike beside `=`, the number 5 does not stand for the year 2005.
                 if operand.ty == ColumnType::Year && item.class().is_number() {
                     operand.ty = types::integer(true);
@@ -205,6 +208,17 @@ impl Binder<'_> {
             Box::new([text.textual(collation), pattern.textual(collation), escape]),
         ))
     }
+}
+
+/// Binds two scalars, and compares them.
+fn scalars(
+    binder: &mut Binder<'_>,
+    comparison: Comparison,
+    left: &ast::Expr,
+    right: &ast::Expr,
+) -> Result<Expr> {
+    let (left, right) = parameters::pair(binder, left, right, Place::Any)?;
+    simple(comparison, left, right)
 }
 
 /// A comparison of two scalars, with a constant on the right where there is one.

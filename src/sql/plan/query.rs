@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::expr::{Constants, Expr, Mode};
+use super::parameters::Place;
 use crate::sql::error::Result;
 use crate::sql::memory::{Claim, JointShare, WorkingMemory};
 use crate::sql::sink::ResultColumn;
-use crate::sql::values::{Tag, Values};
+use crate::sql::values::{Form, Tag, Values};
 use crate::store::{TableDef, TableId};
 
 /// About what the short lists of any plan take, with their spare room.
@@ -18,6 +19,8 @@ pub struct Query {
     pub schema_version: u64,
     /// The types of the parameters that it was made for.
     pub signature: Vec<Tag>,
+    /// The type that the statement expects of each.
+    pub places: Vec<Place>,
     /// False when it holds a value that changes, such as a variable.
     pub reusable: bool,
     pub action: Action,
@@ -45,31 +48,6 @@ pub struct Query {
 }
 
 impl Query {
-    /// A plan whose result has `columns` and no rows.
-    pub fn empty(columns: Vec<ResultColumn>, signature: &[Tag]) -> Self {
-        Self {
-            schema_version: 0,
-            signature: signature.to_vec(),
-            reusable: false,
-            action: Action::Read,
-            source: Source::Rows { values: Values::default(), count: 0 },
-            constants: Constants::default(),
-            filter: Vec::new(),
-            accesses: Vec::new(),
-            grouping: None,
-            having: Vec::new(),
-            outputs: Vec::new(),
-            columns: columns.into(),
-            order: Vec::new(),
-            distinct: false,
-            offset: None,
-            limit: None,
-            memory: 0,
-            share: JointShare::default(),
-        }
-        .measured()
-    }
-
     /// Fills in `memory`.
     pub(super) fn measured(self) -> Self {
         // Lists have room to spare, and an item of `IN` has its slot in two more.
@@ -111,13 +89,16 @@ impl Query {
     /// Whether this plan is right for `parameters` under the schema `version`.
     #[inline]
     pub fn fits(&self, version: u64, parameters: &Values) -> bool {
+        let fits = |(index, &planned): (usize, &Tag)| match parameters.tag(index) {
+            Tag::String(Form::Text) if self.places[index].reads_spelling() => {
+                planned == parameters.spelled_tag(index)
+            }
+            Tag::String(Form::Text) => matches!(planned, Tag::String(Form::Text) | Tag::Spelled(_)),
+            sent => sent == planned || sent == Tag::Null,
+        };
         self.reusable
             && self.schema_version == version
-            && self
-                .signature
-                .iter()
-                .enumerate()
-                .all(|(index, &tag)| [tag, Tag::Null].contains(&parameters.tag(index)))
+            && self.signature.iter().enumerate().all(fits)
     }
 
     /// Whether rows reached by `access` go straight to the client.

@@ -6,6 +6,8 @@ use super::bind::{Aliases, Binder};
 use super::draft::Draft;
 use super::expr::Expr;
 use super::query::Action;
+use super::types;
+use super::{parameters, rowless};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::text::parser::Tokens;
 use crate::store::Snapshot;
@@ -105,7 +107,7 @@ impl Binder<'_> {
         self.allows_aggregates = true;
         self.select_list(projection, tokens, &mut draft)?;
         self.allows_aggregates = false;
-        draft.filter = self.terms("where clause", selection.as_ref())?;
+        draft.filter = rowless::filter(self, selection.as_ref(), tokens, snapshot)?;
 
         self.group_by(group_by, &mut draft)?;
         (self.allows_aggregates, self.aliases) = (true, Aliases::Preferred);
@@ -154,7 +156,9 @@ impl Binder<'_> {
     pub(super) fn row_count(&mut self, count: Option<&ast::Expr>) -> Result<Option<Expr>> {
         match count {
             None => Ok(None),
-            Some(count @ ast::Expr::Value(_)) => Ok(Some(self.bind(count)?.expr)),
+            Some(count @ ast::Expr::Value(_)) => {
+                parameters::stored(self, count, &types::integer(true)).map(Some)
+            }
             Some(_) => Err(SqlError::invalid(
                 1064,
                 "You have an error in your SQL syntax: LIMIT and OFFSET take a whole number",

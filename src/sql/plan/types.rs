@@ -16,7 +16,12 @@ pub const fn integer(unsigned: bool) -> ColumnType {
 }
 
 pub fn decimal(scale: u8) -> ColumnType {
-    ColumnType::Decimal { precision: 65, scale: scale.min(MAX_SCALE), unsigned: false }
+    ColumnType::Decimal { precision: 65, scale, unsigned: false }
+}
+
+/// The type of a product or a quotient. Only a literal, and a sum with one, keeps more digits.
+pub fn rounded_decimal(scale: u8) -> ColumnType {
+    decimal(scale.min(MAX_SCALE))
 }
 
 pub const DOUBLE: ColumnType = ColumnType::Double { unsigned: false };
@@ -81,6 +86,8 @@ impl Class {
 pub enum Origin {
     Null,
     Hex,
+    /// A `?`, or arithmetic that is floating-point only because of one.
+    Parameter,
     Literal,
     Column,
     /// A `COLLATE` clause.
@@ -110,7 +117,7 @@ impl Typed {
             Tag::Null => (string(Collation::Binary), Origin::Null),
             Tag::String(Form::Hex) => (string(Collation::Binary), Origin::Hex),
             Tag::String(Form::Bytes) => (string(Collation::Binary), Origin::Literal),
-            Tag::String(Form::Text) => (string(collation), Origin::Literal),
+            Tag::String(Form::Text) | Tag::Spelled(_) => (string(collation), Origin::Literal),
             Tag::Int => (BIGINT, Origin::Literal),
             Tag::UInt => (integer(true), Origin::Literal),
             Tag::Double => (DOUBLE, Origin::Literal),
@@ -135,6 +142,15 @@ impl Typed {
 
     pub(super) fn cast(self, cast: Cast, ty: ColumnType) -> Self {
         Self { expr: self.expr.cast(cast), ty, nullable: self.nullable, origin: Origin::Literal }
+    }
+
+    /// This value in the very form that its type has.
+    pub(super) fn conformed(self) -> Self {
+        Self { expr: self.expr.cast(Cast::To(self.ty.clone())), ..self }
+    }
+
+    pub(super) fn is_double_parameter(&self) -> bool {
+        self.origin == Origin::Parameter && self.class() == Class::Double
     }
 
     /// The expression as it is shown: a quotient carries more digits than its type until then.

@@ -1,9 +1,23 @@
 //! The tables of `information_schema` that dump tools and drivers read.
 
-use super::describe;
 use super::listing::{Listing, maybe_text, number, text};
+use super::{describe, empty_tables};
 use crate::sql::text::cursor::CATALOG;
 use crate::store::{Collation, ColumnType, OwnedValue, Snapshot, Table};
+
+/// MySQL keeps its accounts in this database, and `mysqldump --all-databases` dumps nothing unless it is listed.
+const SYSTEM_DATABASE: &str = "mysql";
+
+/// The collation of the database called `name`. The system database is there, empty, even if nobody created it.
+pub fn database_collation(snapshot: &Snapshot, name: &str) -> Option<Collation> {
+    let stored = snapshot.database(name).map(|database| database.collation);
+    stored.or((name == SYSTEM_DATABASE).then(Collation::default))
+}
+
+/// Whether `USE name` succeeds.
+pub fn has_database(snapshot: &Snapshot, name: &str) -> bool {
+    name.eq_ignore_ascii_case(CATALOG) || database_collation(snapshot, name).is_some()
+}
 
 /// The table called `name`, with its rows about the tables `described`.
 pub fn table(snapshot: &Snapshot, name: &str, described: Vec<&Table>) -> Option<Listing> {
@@ -13,7 +27,8 @@ pub fn table(snapshot: &Snapshot, name: &str, described: Vec<&Table>) -> Option<
         "TABLES" => tables(described),
         "COLUMNS" => columns(described),
         "STATISTICS" => statistics(described),
-        _ => return None,
+        "PARTITIONS" => partitions(described),
+        _ => Listing::new(empty_tables::columns(name)?, []),
     })
 }
 
@@ -21,6 +36,9 @@ pub fn schemata(snapshot: &Snapshot) -> Listing {
     let databases =
         snapshot.databases().map(|database| (database.name.as_str(), database.collation));
     let mut databases: Vec<_> = databases.chain([(CATALOG, Collation::Utf8mb3GeneralCi)]).collect();
+    if snapshot.database(SYSTEM_DATABASE).is_none() {
+        databases.push((SYSTEM_DATABASE, Collation::default()));
+    }
     databases.sort_by_key(|(name, _)| *name);
     let rows = databases.into_iter().map(|(name, collation)| {
         vec![text("def"), text(name), text(collation.charset()), text(collation.name())]
@@ -50,6 +68,21 @@ pub fn tables<'a>(tables: impl Iterator<Item = &'a Table>) -> Listing {
             [number(table.rows()), number(table.bytes()), number(describe::auto_increment(table))];
         let options = [table.def().collation.name(), "", &table.def().comment].map(text);
         about(table, ["BASE TABLE", "InnoDB"].map(text).into_iter().chain(sizes).chain(options))
+    };
+    Listing::new(&names, tables.map(row))
+}
+
+/// A table without partitions has one row here.
+fn partitions<'a>(tables: impl Iterator<Item = &'a Table>) -> Listing {
+    #[rustfmt::skip]
+    let names = [
+        "TABLE_CATALOG", "=TABLE_SCHEMA", "=TABLE_NAME", "#TABLE_ROWS", "PARTITION_NAME", "SUBPARTITION_NAME",
+        "PARTITION_METHOD", "PARTITION_EXPRESSION", "PARTITION_DESCRIPTION", "TABLESPACE_NAME",
+    ];
+    let row = |table: &Table| {
+        let mut row = about(table, [number(table.rows())]);
+        row.resize(names.len(), OwnedValue::default());
+        row
     };
     Listing::new(&names, tables.map(row))
 }

@@ -1,58 +1,51 @@
-//! Queries on the tables of `information_schema` that list what numapool never has.
-//!
-//! Dump tools filter these by subqueries and call JSON functions on them. With no rows, neither can matter.
+//! The tables of `information_schema` that list what numapool never has. They have MySQL's columns, and no rows.
 
-use crate::sql::error::Result;
-use crate::sql::plan::query::Query;
-use crate::sql::plan::types;
-use crate::sql::sink::ResultColumn;
-use crate::sql::text::cursor::Cursor;
-use crate::sql::values::Tag;
-use crate::store::Collation;
+/// Each table with its columns, marked as `Listing::new` takes them.
+#[rustfmt::skip]
+const TABLES: &[(&str, &[&str])] = &[
+    ("COLUMN_STATISTICS", &[
+        "SCHEMA_NAME", "TABLE_NAME", "COLUMN_NAME", "{HISTOGRAM",
+    ]),
+    ("EVENTS", &[
+        "EVENT_CATALOG", "EVENT_SCHEMA", "EVENT_NAME", "DEFINER", "TIME_ZONE", "EVENT_BODY", "EVENT_DEFINITION",
+        "EVENT_TYPE", "EXECUTE_AT", "INTERVAL_VALUE", "INTERVAL_FIELD", "SQL_MODE", "STARTS", "ENDS", "STATUS",
+        "ON_COMPLETION", "CREATED", "LAST_ALTERED", "LAST_EXECUTED", "EVENT_COMMENT", "#ORIGINATOR",
+        "CHARACTER_SET_CLIENT", "COLLATION_CONNECTION", "DATABASE_COLLATION",
+    ]),
+    ("FILES", &[
+        "#FILE_ID", "FILE_NAME", "FILE_TYPE", "TABLESPACE_NAME", "TABLE_CATALOG", "TABLE_SCHEMA", "TABLE_NAME",
+        "LOGFILE_GROUP_NAME", "#LOGFILE_GROUP_NUMBER", "ENGINE", "FULLTEXT_KEYS", "DELETED_ROWS", "UPDATE_COUNT",
+        "#FREE_EXTENTS", "#TOTAL_EXTENTS", "#EXTENT_SIZE", "#INITIAL_SIZE", "#MAXIMUM_SIZE", "#AUTOEXTEND_SIZE",
+        "CREATION_TIME", "LAST_UPDATE_TIME", "LAST_ACCESS_TIME", "RECOVER_TIME", "TRANSACTION_COUNTER", "#VERSION",
+        "ROW_FORMAT", "TABLE_ROWS", "AVG_ROW_LENGTH", "DATA_LENGTH", "MAX_DATA_LENGTH", "INDEX_LENGTH",
+        "#DATA_FREE", "CREATE_TIME", "UPDATE_TIME", "CHECK_TIME", "CHECKSUM", "STATUS", "EXTRA",
+    ]),
+    ("LIBRARIES", &[
+        "LIBRARY_CATALOG", "LIBRARY_SCHEMA", "LIBRARY_NAME", "LIBRARY_DEFINITION", "LANGUAGE", "CREATED",
+        "LAST_ALTERED", "SQL_MODE", "LIBRARY_COMMENT", "CREATOR",
+    ]),
+    ("ROUTINES", &[
+        "SPECIFIC_NAME", "ROUTINE_CATALOG", "ROUTINE_SCHEMA", "ROUTINE_NAME", "ROUTINE_TYPE", "DATA_TYPE",
+        "#CHARACTER_MAXIMUM_LENGTH", "#CHARACTER_OCTET_LENGTH", "#NUMERIC_PRECISION", "#NUMERIC_SCALE",
+        "#DATETIME_PRECISION", "CHARACTER_SET_NAME", "COLLATION_NAME", "DTD_IDENTIFIER", "ROUTINE_BODY",
+        "ROUTINE_DEFINITION", "EXTERNAL_NAME", "EXTERNAL_LANGUAGE", "PARAMETER_STYLE", "IS_DETERMINISTIC",
+        "SQL_DATA_ACCESS", "SQL_PATH", "SECURITY_TYPE", "CREATED", "LAST_ALTERED", "SQL_MODE", "ROUTINE_COMMENT",
+        "DEFINER", "CHARACTER_SET_CLIENT", "COLLATION_CONNECTION", "DATABASE_COLLATION",
+    ]),
+    ("TRIGGERS", &[
+        "TRIGGER_CATALOG", "TRIGGER_SCHEMA", "TRIGGER_NAME", "EVENT_MANIPULATION", "EVENT_OBJECT_CATALOG",
+        "EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE", "#ACTION_ORDER", "ACTION_CONDITION", "ACTION_STATEMENT",
+        "ACTION_ORIENTATION", "ACTION_TIMING", "ACTION_REFERENCE_OLD_TABLE", "ACTION_REFERENCE_NEW_TABLE",
+        "ACTION_REFERENCE_OLD_ROW", "ACTION_REFERENCE_NEW_ROW", "CREATED", "SQL_MODE", "DEFINER",
+        "CHARACTER_SET_CLIENT", "COLLATION_CONNECTION", "DATABASE_COLLATION",
+    ]),
+    ("VIEWS", &[
+        "TABLE_CATALOG", "TABLE_SCHEMA", "TABLE_NAME", "VIEW_DEFINITION", "CHECK_OPTION", "IS_UPDATABLE", "DEFINER",
+        "SECURITY_TYPE", "CHARACTER_SET_CLIENT", "COLLATION_CONNECTION",
+    ]),
+];
 
-const ALWAYS_EMPTY: [&str; 7] =
-    ["FILES", "TRIGGERS", "ROUTINES", "EVENTS", "VIEWS", "COLUMN_STATISTICS", "LIBRARIES"];
-
-/// The plan of the statement at `cursor`, if it is a plain `SELECT` from one of them.
-pub fn plan(mut cursor: Cursor<'_>, signature: &[Tag]) -> Result<Option<Query>> {
-    let sql = cursor.lexer().sql;
-    let column = |start: usize, end: usize| {
-        ResultColumn::computed(
-            String::from_utf8_lossy(sql[start..end].trim_ascii()),
-            types::string(Collation::default()),
-        )
-    };
-    if !cursor.eat("SELECT")? {
-        return Ok(None);
-    }
-    cursor.eat("DISTINCT")?;
-    let (mut items, mut start, mut depth) = (Vec::new(), cursor.token.start, 0i64);
-    loop {
-        let token = cursor.take()?;
-        depth += i64::from(token.is("(")) - i64::from(token.is(")"));
-        // Any other call may be an aggregate, which gives a row even of none.
-        if cursor.at_end() || token.is("*") || (cursor.token.is("(") && !token.is("JSON_EXTRACT")) {
-            return Ok(None);
-        } else if depth == 0 && token.is_any(&[",", "FROM"]) {
-            items.push((std::mem::replace(&mut start, token.end), token.start));
-            if token.is("FROM") {
-                break;
-            }
-        }
-    }
-    let is_empty = cursor.table_name(None).is_ok_and(|table| {
-        table.is_catalog() && ALWAYS_EMPTY.contains(&table.name.to_ascii_uppercase().as_str())
-    });
-    if !is_empty || !(cursor.at_end() || cursor.token.is("WHERE")) {
-        return Ok(None);
-    }
-    while !cursor.at_end() {
-        if cursor.take()?.is_any(&["UNION", "HAVING"]) {
-            return Ok(None);
-        }
-    }
-    Ok(Some(Query::empty(
-        items.into_iter().map(|(start, end)| column(start, end)).collect(),
-        signature,
-    )))
+/// The columns of the table called `name`, if it is one of these.
+pub fn columns(name: &str) -> Option<&'static [&'static str]> {
+    TABLES.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|&(_, columns)| columns)
 }

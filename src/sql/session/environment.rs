@@ -56,7 +56,6 @@ impl Environment for Session {
     fn function(&self, name: &str) -> Option<OwnedValue> {
         let login = &self.process.login;
         Some(match name {
-            "DATABASE" | "SCHEMA" => self.database().map(text).unwrap_or_default(),
             "USER" | "SESSION_USER" | "SYSTEM_USER" => {
                 let host = login
                     .host
@@ -81,6 +80,10 @@ impl Environment for Session {
         let listing = catalog::table(snapshot, table, Vec::new())
             .ok_or_else(|| SqlError::unsupported(format_args!("information_schema.{table}")))?;
         Ok(listing.definition(table))
+    }
+
+    fn is_always_empty(&self, table: &str) -> bool {
+        empty_tables::columns(table).is_some()
     }
 
     fn catalog_rows(&self, snapshot: &Snapshot, table: &str, filter: &[Expr]) -> Values {
@@ -150,10 +153,7 @@ impl Session {
         snapshot: &Snapshot,
     ) -> Result<Arc<Query>> {
         let binder = Binder::new(scope, self, signature);
-        let start = cursor;
-        let compiled = self
-            .tokens(&mut cursor, extent)
-            .and_then(|(tokens, _memory)| compile(tokens, binder, snapshot));
-        compiled.or_else(|error| empty_tables::plan(start, signature)?.ok_or(error)).map(Arc::new)
+        let (tokens, _memory) = self.tokens(&mut cursor, extent)?;
+        compile(tokens, binder, snapshot).map(Arc::new)
     }
 }

@@ -9,6 +9,7 @@ use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval;
 use crate::sql::plan::bind::{Binder, Scope};
 use crate::sql::plan::expr::Constants;
+use crate::sql::plan::parameters;
 use crate::sql::plan::types::Class;
 use crate::sql::process::Watch;
 use crate::sql::sink::Outcome;
@@ -279,7 +280,7 @@ impl Rows<'_> {
         let expr = session.expression(
             cursor,
             &mut Binder::new(self.scope, session, &self.signature),
-            |binder, value| Ok(binder.bind(value)?.stored_in(ty)),
+            |binder, value| parameters::stored(binder, value, ty),
         )?;
         self.values.push(eval::constant(&expr, params)?.as_value());
         // The value of an expression can be far longer than its text.

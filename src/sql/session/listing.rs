@@ -7,7 +7,7 @@ use crate::sql::plan::types;
 use crate::sql::sink::{ResultColumn, RowSink, Status};
 use crate::sql::text::cursor::CATALOG;
 use crate::sql::values::Values;
-use crate::store::{Collation, Column, OwnedValue, TableDef, Value};
+use crate::store::{Collation, Column, ColumnType, OwnedValue, TableDef, Value};
 
 pub struct Listing {
     pub columns: Vec<Column>,
@@ -27,11 +27,12 @@ pub fn number(number: impl Into<Option<u64>>) -> OwnedValue {
 }
 
 impl Listing {
-    /// A name that starts with `#` is a column of numbers, and one that starts with `=` is case-sensitive text.
+    /// A name that starts with `#` is a column of numbers, with `=` of case-sensitive text, and with `{` of JSON.
     pub fn new(names: &[&str], rows: impl IntoIterator<Item = Vec<OwnedValue>>) -> Self {
         let column = |name: &&str| match name.split_at(1) {
             ("#", name) => Column::new(name, types::integer(true)),
             ("=", name) => Column::new(name, types::string(Collation::Utf8mb4Bin)),
+            ("{", name) => Column::new(name, ColumnType::Json),
             _ => Column::new(*name, types::string(Collation::default())),
         };
         Self { columns: names.iter().map(column).collect(), rows: rows.into_iter().collect() }

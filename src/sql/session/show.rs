@@ -15,7 +15,7 @@ use crate::sql::exec::eval::{Frame, Row};
 use crate::sql::exec::{explain, like};
 use crate::sql::plan::bind::{Binder, Environment, Scope};
 use crate::sql::plan::expr::Constants;
-use crate::sql::text::cursor::{CATALOG, Cursor, no_database};
+use crate::sql::text::cursor::{Cursor, no_database};
 use crate::sql::text::lexer::Kind;
 use crate::sql::text::literal::quote_name;
 use crate::sql::text::parser::Extent;
@@ -259,7 +259,7 @@ fn database(cursor: &mut Cursor<'_>, scope: &Scope, snapshot: &Snapshot) -> Resu
     } else {
         scope.database.clone().ok_or_else(no_database)?
     };
-    if snapshot.database(&name).is_none() && !name.eq_ignore_ascii_case(CATALOG) {
+    if !catalog::has_database(snapshot, &name) {
         return Err(SqlError::unknown_database(&name));
     }
     Ok(name)
@@ -281,8 +281,8 @@ fn create_database(cursor: &mut Cursor<'_>, snapshot: &Snapshot) -> Result<Listi
     let condition =
         if cursor.eat_all(&["IF", "NOT", "EXISTS"])? { "/*!32312 IF NOT EXISTS*/ " } else { "" };
     let name = cursor.name()?;
-    let collation =
-        snapshot.database(&name).ok_or_else(|| SqlError::unknown_database(&name))?.collation;
+    let collation = catalog::database_collation(snapshot, &name)
+        .ok_or_else(|| SqlError::unknown_database(&name))?;
     let options = format!(
         "/*!40100 DEFAULT CHARACTER SET {} COLLATE {} */",
         collation.charset(),

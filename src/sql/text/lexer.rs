@@ -26,7 +26,7 @@ pub enum Kind {
     Decimal,
     Float,
     Text,
-    /// A string after `_binary`.
+    /// A string after `_binary`. After any introducer, hexadecimal digits are a string and never a number.
     Bytes,
     Hex,
     Parameter,
@@ -235,11 +235,14 @@ impl<'a> Lexer<'a> {
         self.skip(|byte| byte.is_ascii_whitespace());
         let body = self.at;
         self.at += 1;
+        let kind = if word.is("_binary") { Kind::Bytes } else { Kind::Text };
         let kind = match self.sql.get(body) {
-            Some(&quote @ (b'\'' | b'"')) => {
-                self.quoted(quote, if word.is("_binary") { Kind::Bytes } else { Kind::Text })?
+            Some(&quote @ (b'\'' | b'"')) => self.quoted(quote, kind)?,
+            Some(b'0') if self.number(body) == Kind::Hex => kind,
+            Some(b'x' | b'X') if self.peek(0) == b'\'' => {
+                self.at += 1;
+                self.quoted(b'\'', kind)?
             }
-            Some(b'0') if word.is("_binary") && self.number(body) == Kind::Hex => Kind::Hex,
             _ => return Err(self.error(start)),
         };
         Ok(Token { start, ..self.token(kind, body) })

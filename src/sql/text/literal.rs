@@ -12,6 +12,11 @@ use crate::store::{Decimal, Value};
 #[inline]
 pub fn push(token: &Token<'_>, dialect: Dialect, values: &mut Values) -> Result<()> {
     match token.kind {
+        Kind::Text | Kind::Bytes if !matches!(token.text[0], b'\'' | b'"') => {
+            let bytes = hex_bytes(token.text)?;
+            let form = if token.kind == Kind::Text { Form::Text } else { Form::Bytes };
+            values.push_string(form, |buffer| buffer.extend(bytes));
+        }
         Kind::Text if dialect.latin1 => {
             let mut raw = Vec::new();
             unquote(token.text, !dialect.no_backslash_escapes, &mut raw);

@@ -34,6 +34,11 @@ const STACK_PER_OPERATOR: usize = 8 << 10;
 const STACK_PER_NESTING: usize = 32 << 10;
 /// How deep `sqlparser` may recurse for one pair of parentheses: once for each rank of operator.
 const LEVELS_PER_NESTING: usize = 12;
+/// Dump tools nest two after `IN`. `sqlparser` may read a faulty one twice, at each level.
+const MAX_SUBQUERIES: usize = 4;
+const STACK_PER_SUBQUERY: usize = 256 << 10;
+/// How `mysqldump`, `mariadb-dump` and their like start to read a table.
+const DUMP_START: &[u8] = b"SELECT /*!40001 SQL_NO_CACHE */";
 const STACK_BASE: usize = 192 << 10;
 
 #[rustfmt::skip]
@@ -82,7 +87,11 @@ pub struct Tokens<'a> {
     offsets: Vec<usize>,
     operators: usize,
     nesting: usize,
-    /// The literals that placeholders `#0`, `#1`, ... stand for. Parameters are `?0`, `?1`, ...
+    subqueries: usize,
+    /// Whether the statement is a dump tool's read of a table.
+    pub is_dump: bool,
+    /// The literals that placeholders `#0`, `#1`, ... stand for. Lifted literals are `$0`, `$1`, ...
+    /// and parameters `?0`, `?1`, ...
     pub constants: Values,
     /// Where each item of the select list is in the text.
     items: Vec<Range<usize>>,
@@ -103,6 +112,7 @@ impl<'a> Tokens<'a> {
         let (tokens, offsets) =
             (Vec::with_capacity(USUAL_TOKENS), Vec::with_capacity(USUAL_TOKENS));
         let mut this = Self { sql: cursor.lexer().sql, tokens, offsets, ..Self::default() };
+        this.is_dump = this.sql[cursor.token.start..].starts_with(DUMP_START);
         let mut lifting = Lifting::default();
         let (mut depth, mut prefixes, mut lifted) = (0, 0, 0);
         let (mut in_select_list, mut in_update_tables, mut in_limit) = (false, false, false);
@@ -144,7 +154,9 @@ impl<'a> Tokens<'a> {
                 item.get_or_insert(token.start..token.end).end = token.end;
             }
             if token.is("SELECT") && (extent == Extent::Expression || !this.tokens.is_empty()) {
-                return Err(SqlError::unsupported("subqueries"));
+                this.subqueries += 1;
+                let follows_in = matches!(&this.tokens[..], [.., Ast::Word(word), Ast::LParen] if word.keyword == Keyword::IN);
+                refuse(&[(!follows_in || this.subqueries > MAX_SUBQUERIES, "subqueries")])?;
             }
             in_select_list |= token.is("SELECT");
             depth = (depth + usize::from(token.is("("))).saturating_sub(usize::from(token.is(")")));
@@ -166,7 +178,7 @@ impl<'a> Tokens<'a> {
             let translated = match token.kind {
                 _ if lifts => {
                     lifted += 1;
-                    Ast::Placeholder(format!("?{}", lifted - 1))
+                    Ast::Placeholder(format!("${}", lifted - 1))
                 }
                 Kind::Parameter if extent == Extent::Lifted => {
                     return Err(SqlError::syntax(this.sql, token.start));
@@ -299,8 +311,10 @@ impl<'a> Tokens<'a> {
         rule: impl FnOnce(&mut Parser<'_>) -> Result<Tree, ParserError>,
         then: impl FnOnce(&Tree, &Self) -> Result<T>,
     ) -> Result<T> {
-        let stack =
-            STACK_BASE + self.operators * STACK_PER_OPERATOR + self.nesting * STACK_PER_NESTING;
+        let stack = STACK_BASE
+            + self.operators * STACK_PER_OPERATOR
+            + self.nesting * STACK_PER_NESTING
+            + self.subqueries * STACK_PER_SUBQUERY;
         stacker::maybe_grow(stack, stack, || {
             let count = self.tokens.len();
             let tokens = std::mem::take(&mut self.tokens);

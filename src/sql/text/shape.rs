@@ -91,6 +91,7 @@ pub fn mark(tag: Tag) -> [u8; 3] {
         Tag::Date => (6, 0),
         Tag::DateTime(digits) => (7, digits),
         Tag::Time(digits) => (8, digits),
+        Tag::Spelled(spelling) => (9, spelling as u8),
     };
     [0xFF, kind, detail]
 }

@@ -142,6 +142,11 @@ impl Column {
                     Some(numeral) => self.in_range(numeral.to_decimal(0).and_then(Decimal::units)),
                 }
             }
+            // A fraction of a second carries into the minutes and hours, not into a 60th second.
+            Value::Time(time, 1..) => self.integer(Value::Time(time.round(0), 0)),
+            Value::DateTime(moment, 1..) => {
+                self.integer(Value::DateTime(self.in_range(moment.round(0))?, 0))
+            }
             _ => self.in_range(value.to_decimal().and_then(|number| number.round(0)?.units())),
         }
     }

@@ -227,13 +227,20 @@ impl Time {
         Self(((hours * 60 + minutes) * 60 + seconds) * SECOND + micros)
     }
 
+    fn as_datetime(text: &[u8]) -> Option<DateTime> {
+        let is_long = text.len() >= 12 && (text.contains(&b' ') || !text.contains(&b':'));
+        is_long.then(|| DateTime::parse(text))?
+    }
+
+    /// Whether [`Time::parse`] finds a date in `text` too, which it drops.
+    pub fn is_datetime(text: &[u8]) -> bool {
+        Self::as_datetime(text.trim_ascii()).is_some()
+    }
+
     /// Reads `[-][days ]hours:minutes[:seconds][.fraction]`, `[-]hhmmss[.fraction]` or a datetime.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let text = text.trim_ascii();
-        if text.len() >= 12
-            && (text.contains(&b' ') || !text.contains(&b':'))
-            && let Some(moment) = DateTime::parse(text)
-        {
+        if let Some(moment) = Self::as_datetime(text) {
             return Some(moment.time());
         }
         let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
