@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|input: (u32, u8, u8, &[u8])| {
     let mut decode = |payload: &[u8]| {
         handshake::parse_answer(payload).ok();
         match Command::parse(payload, Capabilities(agreed)) {
-            Ok(Command::Execute(_, body)) => {
+            Ok(Command::Execute(_, body) | Command::OpenCursor(_, body)) => {
                 bindings.decode(body, params.into(), Capabilities(agreed), print).ok();
             }
             Ok(Command::LongData(_, index, bytes)) => {

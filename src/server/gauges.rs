@@ -71,6 +71,11 @@ impl Gauges {
         set("numapool_working_memory_used_bytes", help, &[], working.used() as f64);
         let help = "The most that large sorts, groups, statements and rows may reserve.";
         set("numapool_working_memory_limit_bytes", help, &[], working.limit() as f64);
+        let small = working.connection_memory();
+        let help = "Memory that the small buffers of waiting connections have reserved.";
+        set("numapool_connection_memory_used_bytes", help, &[], small.used() as f64);
+        let help = "The most that those buffers may reserve before they draw on working memory.";
+        set("numapool_connection_memory_limit_bytes", help, &[], small.limit() as f64);
     }
 }
 

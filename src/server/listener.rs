@@ -28,7 +28,7 @@ pub(super) async fn accept_all(mut listener: TcpListener, shared: Arc<Shared>, p
         };
         failing = false;
         let limit = shared.settings.load().max_connections;
-        match shared.registry.admit(shared.engine.next_connection_id(), limit) {
+        match shared.registry.admit(shared.engine.next_connection_id(), peer.ip(), limit) {
             Some((ticket, node)) => {
                 stats::count_accepted();
                 pool.spawn_on(node, connection::start(stream, peer, ticket, Arc::clone(&shared)));

@@ -1,6 +1,7 @@
 //! The network server: its settings, accounts, connections and statistics.
 
 mod accounts;
+mod admission;
 mod config;
 mod connection;
 mod control;

@@ -1,12 +1,15 @@
 //! The open connections: which node each lives on, and how to stop them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::admission::Admission;
 use super::control::Control;
+use super::stats::{self, Refusal};
 use crate::topology::{NodeId, Plan};
 
 #[derive(Default)]
@@ -19,6 +22,7 @@ pub(super) struct Registry {
 struct Open {
     controls: HashMap<u32, Arc<Control>>,
     nodes: BTreeMap<NodeId, Residents>,
+    admission: Admission,
 }
 
 /// One node's connections.
@@ -75,15 +79,24 @@ impl Registry {
         open.even_out();
     }
 
-    /// Gives connection `id` the node with the fewest connections for each worker, unless `limit`
-    /// are open already.
-    pub(super) fn admit(self: &Arc<Self>, id: u32, limit: usize) -> Option<(Ticket, NodeId)> {
+    /// Gives connection `id` the node with the fewest connections for each worker, unless nobody
+    /// could log in under `limit`. It may end an unfinished login to make room.
+    pub(super) fn admit(
+        self: &Arc<Self>,
+        id: u32,
+        peer: IpAddr,
+        limit: usize,
+    ) -> Option<(Ticket, NodeId)> {
         let mut open = self.open.lock();
-        if open.controls.len() >= limit || open.controls.contains_key(&id) {
+        if open.admission.is_closed(limit) || open.controls.contains_key(&id) {
             return None;
         }
         let (node, _) = open.emptiest()?;
         open.nodes.get_mut(&node)?.ids.insert(id);
+        if let Some(evicted) = open.admission.arrive(id, peer, limit) {
+            open.controls[&evicted].kill();
+            stats::count_refused(Refusal::Limit);
+        }
         let control = Arc::<Control>::default();
         open.controls.insert(id, Arc::clone(&control));
         Some((Ticket { registry: Arc::clone(self), id, control }, node))
@@ -114,10 +127,18 @@ impl Registry {
     }
 }
 
+impl Ticket {
+    /// Counts the connection as one of `user`'s, unless that account has its share of `limit`.
+    pub(super) fn log_in(&self, user: &str, limit: usize) -> bool {
+        self.registry.open.lock().admission.log_in(self.id, user, limit)
+    }
+}
+
 impl Drop for Ticket {
     fn drop(&mut self) {
         let mut open = self.registry.open.lock();
         open.controls.remove(&self.id);
+        open.admission.leave(self.id);
         for residents in open.nodes.values_mut() {
             residents.ids.remove(&self.id);
         }
@@ -140,7 +161,10 @@ mod tests {
         let registry = Arc::<Registry>::default();
         registry.follow(&plan);
         let counts = || [0, 1].map(|node| registry.count_on(NodeId(node)));
-        let admit = |ids: std::ops::Range<u32>| ids.filter_map(|id| registry.admit(id, 30));
+        let admit = |ids: std::ops::Range<u32>| {
+            let tickets = ids.filter_map(|id| registry.admit(id, [127, 0, 0, 1].into(), 30));
+            tickets.filter(|(ticket, _)| ticket.log_in("root", 30))
+        };
 
         let mut tickets: Vec<_> = admit(0..40).collect();
         assert_eq!(counts(), [10, 20]);

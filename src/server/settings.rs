@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::accounts::{Access, Account, ROOT, UserFile};
+use super::admission;
 use super::config::{Config, Limits};
 use super::root::RootPassword;
 use super::tls::TlsPolicy;
@@ -38,8 +39,9 @@ impl Settings {
 
         let files =
             rlimit::increase_nofile_limit(u64::MAX).context("cannot read the file limit")?;
-        let room = (files as usize).saturating_sub(SPARE_FILES + FILES_PER_WORKER * workers).max(1);
-        let wanted = config.limits.connections.get();
+        let sockets = (files as usize).saturating_sub(SPARE_FILES + FILES_PER_WORKER * workers);
+        let room = sockets.saturating_sub(admission::login_room(sockets)).max(1);
+        let wanted = config.limits.connections();
         if room < wanted {
             tracing::warn!(
                 "the open-file limit of {files} allows {room} connections, not {wanted}"

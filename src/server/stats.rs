@@ -31,6 +31,14 @@ struct KindTallies {
     latency: [Bucket; BUCKETS],
 }
 
+impl KindTallies {
+    #[inline]
+    fn add_rows(&self, report: Report) {
+        self.rows_read.add(report.rows_read);
+        self.rows_sent.add(report.rows_sent);
+    }
+}
+
 pub(super) struct Stats {
     clock: quanta::Clock,
     per_worker: ThreadLocal<Box<[KindTallies; KINDS]>>,
@@ -84,13 +92,17 @@ impl Stats {
         let nanos = self.clock.delta_as_nanos(started.0, self.clock.raw());
         let tallies = &self.per_worker.get_or_default()[report.kind as usize];
         tallies.queries[usize::from(report.pooled)].add(1);
-        tallies.rows_read.add(report.rows_read);
-        tallies.rows_sent.add(report.rows_sent);
+        tallies.add_rows(report);
         let bucket = (0..TIME_BOUNDS).find(|&bucket| nanos <= bound_nanos(bucket));
         let bucket = &tallies.latency[bucket.unwrap_or(BUCKETS - 1)];
         bucket.queries.add(1);
         bucket.nanos.add(nanos);
         Duration::from_nanos(nanos)
+    }
+
+    /// Counts the rows of a cursor, whose statement was counted when it was opened.
+    pub(super) fn record_rows(&self, report: Report) {
+        self.per_worker.get_or_default()[report.kind as usize].add_rows(report);
     }
 
     fn sum(&self, kind: StatementKind, tally: impl Fn(&KindTallies) -> &Counter) -> u64 {

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use futures_rustls::TlsAcceptor;
 use futures_rustls::pki_types::pem::PemObject;
 use futures_rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use futures_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use futures_rustls::rustls::{ServerConfig, crypto};
 
 use super::config::Config;
@@ -33,15 +34,30 @@ impl TlsPolicy {
             reason = "ring has no post-quantum key exchange, but builds with cc alone"
         )]
         let provider = Arc::new(crypto::ring::default_provider());
+        let certified = certify(chain, secret, &provider).with_context(|| {
+            format!("cannot use {} with {}", certificate.display(), key.display())
+        })?;
         let server = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(chain, secret)
-            .with_context(|| {
-                format!("cannot use {} with {}", certificate.display(), key.display())
-            })?;
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(certified)));
         Ok(Self { acceptor: Some(Arc::new(server).into()), required })
     }
+}
+
+/// Pairs a chain with its key. The check that rustls makes refuses X.509 version 1, which OpenSSL
+/// long made by default and clients accept, so this looks for the public key in the certificate.
+fn certify(
+    chain: Vec<CertificateDer<'static>>,
+    secret: PrivateKeyDer<'static>,
+    provider: &crypto::CryptoProvider,
+) -> anyhow::Result<CertifiedKey> {
+    let certified = CertifiedKey::new(chain, provider.key_provider.load_private_key(secret)?);
+    let is_inside = |public: &[u8]| memchr::memmem::find(&certified.cert[0], public).is_some();
+    if !certified.key.public_key().is_some_and(|public| is_inside(&public)) {
+        bail!("the key is not the one of the first certificate; the server's own must come first");
+    }
+    Ok(certified)
 }
 
 /// The parser's own message is left out, since it can quote a line, and either file may hold the key.

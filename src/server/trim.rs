@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 use std::{io, thread};
 
-use super::mysql::frame;
+use super::mysql::{compressed, frame};
 use crate::topology::memory;
 use crate::{Handle, block_on, sql};
 
@@ -35,6 +35,7 @@ pub(super) fn trim_own_pages() {
 /// A spare buffer keeps its whole page, which may be many times its size.
 fn trim_worker() {
     frame::free_spare_buffer();
+    compressed::free_spare_compressors();
     sql::free_spare_buffers();
     trim_own_pages();
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::backlog::Backlog;
 use super::error::{Result, SqlError};
 use super::limits::Limits;
-use super::memory::WorkingMemory;
+use super::memory::{Accounts, WorkingMemory};
 use super::process::{Login, Process};
 use crate::Handle;
 use crate::store::Store;
@@ -34,7 +34,7 @@ pub struct Engine {
     store: Store,
     pool: Handle,
     limits_version: AtomicU64,
-    working_memory: Arc<WorkingMemory>,
+    memory: CachePadded<Accounts>,
     /// Kept off the cache lines above, which every statement reads.
     busy: CachePadded<Busy>,
 }
@@ -55,15 +55,14 @@ impl Engine {
     /// An engine over `store` whose large reads run on `pool`.
     pub fn new(store: Store, pool: Handle, limits: Limits) -> Arc<Self> {
         static ENGINES: AtomicU64 = AtomicU64::new(0);
-        let working_memory = Arc::<WorkingMemory>::default();
-        working_memory.set_limit(limits.max_working_memory);
+        let memory = CachePadded::new(Accounts::new(&limits));
         let busy = CachePadded::new(Busy { limits: Mutex::new(limits), ..Busy::default() });
         Arc::new(Self {
             id: ENGINES.fetch_add(1, Ordering::Relaxed),
             store,
             pool,
             limits_version: AtomicU64::new(0),
-            working_memory,
+            memory,
             busy,
         })
     }
@@ -73,10 +72,13 @@ impl Engine {
         &self.store
     }
 
-    /// The budget that all large buffers draw on.
-    #[inline]
+    /// The budgets that all buffers draw on, as root sees them. A session uses its own account's.
     pub fn working_memory(&self) -> &Arc<WorkingMemory> {
-        &self.working_memory
+        self.memory.root()
+    }
+
+    pub(super) fn memory_of(&self, login: &Login) -> Arc<WorkingMemory> {
+        self.memory.of(login)
     }
 
     pub(super) fn pool(&self) -> &Handle {
@@ -89,7 +91,7 @@ impl Engine {
 
     /// Changes the limits. Each session follows them from its next statement.
     pub fn set_limits(&self, limits: Limits) {
-        self.working_memory.set_limit(limits.max_working_memory);
+        self.memory.set_limits(&limits);
         *self.busy.limits.lock() = limits;
         self.limits_version.fetch_add(1, Ordering::Release);
     }

@@ -89,6 +89,11 @@ impl SqlError {
         Self::new(1690, "22003", format!("{ty} value is out of range"))
     }
 
+    pub(super) fn out_of_time() -> Self {
+        let message = "Query execution was interrupted, maximum statement execution time exceeded";
+        Self::general(3024, message)
+    }
+
     pub(super) fn query_memory(limit: usize) -> Self {
         let message = format!(
             "The query needs more than its limit of {limit} bytes; narrow it or add a LIMIT"

@@ -13,6 +13,8 @@ pub struct Limits {
     pub max_query_memory: usize,
     /// The memory of all sessions' large buffers together.
     pub max_working_memory: usize,
+    /// The memory of all the small buffers that sessions have while they wait.
+    pub max_connection_memory: usize,
     /// The default of `@@max_execution_time`.
     pub max_execution_time: Option<Duration>,
     /// The default of `@@innodb_lock_wait_timeout`.
@@ -28,6 +30,7 @@ impl Default for Limits {
             max_nesting: 64,
             max_query_memory: 256 << 20,
             max_working_memory: usize::MAX,
+            max_connection_memory: usize::MAX,
             max_execution_time: None,
             lock_wait_timeout: Duration::from_secs(50),
             max_queue_wait: Duration::from_secs(1),

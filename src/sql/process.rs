@@ -98,10 +98,7 @@ impl Watch {
             return Err(SqlError::new(1317, "70100", "Query execution was interrupted"));
         }
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            return Err(SqlError::general(
-                3024,
-                "Query execution was interrupted, maximum statement execution time exceeded",
-            ));
+            return Err(SqlError::out_of_time());
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod support;
 mod drivers;
 mod dumps;
 mod full_disk;
+mod protocol;
 
 use std::fs::File;
 use std::path::Path;

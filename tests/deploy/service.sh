@@ -56,11 +56,12 @@ is "$(metric refused_binds_total)" 0
 process=/proc/$(unit MainPID)
 has "$(cat "$process"/task/*/status)" $'Cpus_allowed_list:\t0-1'
 has "$(cat "$process"/task/*/status)" $'Cpus_allowed_list:\t2-3'
-is "$(metric connections_limit)" 20000
+(($(metric process_max_fds) > 20000))
 systemctl set-property --runtime numapool MemoryMax=400M
 systemctl daemon-reload
 systemctl reload numapool
 is "$(metric memory_limit_bytes)" $((300 << 20))
+is "$(metric connections_limit)" 200
 
 step "users"
 manual "user add" < <(yes secret1)

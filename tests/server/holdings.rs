@@ -44,7 +44,8 @@ fn prepared_plans_are_limited_for_the_server_and_for_one_connection() {
 #[test]
 fn a_plan_that_connections_share_counts_once() {
     let server = Server::with_config(
-        "placement = { nodes = 0, workers_per_node = 1 }\nserver.limits.working_memory = '2MiB'",
+        "placement = { nodes = 0, workers_per_node = 1 }\n\
+         server.limits = { working_memory = '12MiB', connection_memory = '0B' }",
     );
     drop(table(&server, 1));
     let open = |_| {

@@ -85,6 +85,7 @@ fn an_idle_writer_is_rolled_back_and_an_idle_reader_is_left_alone() {
     writer.command(3, b"SET autocommit = 0").receive();
     writer.command(3, b"DELETE FROM app.t").receive();
     assert_eq!(writer.error(), 4031);
+    assert_eq!(writer.sequence, 1, "it answers no command, so its number is 0");
     assert_eq!(server.sql("UPDATE app.t SET k = 7; SELECT k FROM app.t"), "7\n");
     assert_eq!(rows(&mut reader, "SELECT k FROM t"), ["2"]);
 }

@@ -5,6 +5,8 @@ mod allocations;
 mod bench;
 mod budget;
 mod codec;
+mod compression;
+mod cursors;
 mod descriptors;
 mod durability;
 mod generate;
@@ -18,6 +20,7 @@ mod raw;
 mod reload;
 mod running;
 mod security;
+mod shares;
 mod soak;
 mod startup;
 #[path = "../support/mod.rs"]

@@ -40,8 +40,10 @@ fn clients_share_one_budget_of_working_memory_and_give_it_back() {
             client.command(0x18, &[&id[..], &[0; 2 + (128 << 10)]].concat());
         }
     };
-    send_long_data(&mut holder, id, 128);
-    wait_for_use(16.0 * MIB);
+    send_long_data(&mut holder, id, 96);
+    holder.command(0x0e, b"").receive();
+    assert!(server.metric("numapool_working_memory_used_bytes", &[]) > 11.0 * MIB);
+    server.reload("server.limits.working_memory = '11MiB'");
 
     let mut other = server.connect();
     other.query_drop("USE app").unwrap();
@@ -51,20 +53,25 @@ fn clients_share_one_budget_of_working_memory_and_give_it_back() {
     assert_eq!(code(server.connect().query_drop(" ".repeat(1 << 20))), 1041);
     let mut late = Raw::root(server.port, DEPRECATE_EOF);
     let late_id = late.prepare("SELECT ?");
-    send_long_data(&mut late, late_id, 3);
+    send_long_data(&mut late, late_id, 5);
     assert_eq!(late.execute(late_id, &[0, 1, 254, 0]).error(), 1041);
     assert_eq!(rows(&mut other, "SELECT k FROM t WHERE id = 7"), ["14"]);
     assert_eq!(rows(&mut other, "SELECT id FROM t ORDER BY c DESC LIMIT 1"), ["12000"]);
 
+    drop(late);
     holder.command(0x1a, &id).receive();
+    wait_for_use(0.0);
+    server.reload("server.limits.working_memory = '16MiB'");
     run_large();
 
     // Failing part of the way and vanishing both give everything back.
     server.reload("server.limits.working_memory = '1MiB'");
     assert_eq!(code(other.query::<String, _>(large[1])), 1041);
     wait_for_use(0.0);
-    holder.stream.write_all(&[&[0, 0, 0x20, 0], &vec![0; 300_000][..]].concat()).unwrap();
-    wait_for_use(MIB);
+    holder.stream.write_all(&[&[0, 0, 0x20, 0], &vec![0; 700_000][..]].concat()).unwrap();
+    wait_for("the packet to count", || {
+        (server.metric("numapool_working_memory_used_bytes", &[]) > 0.0).then_some(())
+    });
     drop(holder);
     wait_for_use(0.0);
 }

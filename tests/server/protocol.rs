@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::net::Shutdown;
 
 use mysql::prelude::Queryable;
 use mysql::{ChangeUserOpts, Row, Value};
@@ -253,4 +254,50 @@ fn a_failed_statement_ends_the_promise_of_more_results() {
     assert_eq!(client.command(3, b"SELECT unknown; SELECT 1").error(), 1054);
     assert_eq!(client.command(0x0e, b"").receive()[3] & MORE_RESULTS, 0);
     assert_eq!(client.command(3, b"/**/; /**/;").receive()[3] & MORE_RESULTS, 0);
+}
+
+#[test]
+fn a_client_that_has_stopped_sending_still_gets_its_replies() {
+    let server = Server::start();
+    drop(table(&server, 50_000));
+    let mut client = Raw::root(server.port, DEPRECATE_EOF);
+    client.command(3, b"SELECT COUNT(DISTINCT c) FROM app.t");
+    client.command(3, b"SELECT c FROM app.t WHERE k % 4 = 0");
+    client.stream.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(client.until_end()[2], b"\x0550000");
+    assert_eq!(client.until_end().len(), 2 + 25_000);
+    assert!(client.is_closed());
+}
+
+#[test]
+fn a_scan_stops_when_its_client_has_closed_both_ways() {
+    let server = Server::start();
+    drop(table(&server, 50_000));
+    let patterns: Vec<_> = (0..2000).map(|number| format!("c LIKE '%0_{number}_x%'")).collect();
+    let slow = format!("SELECT COUNT(*) FROM app.t WHERE {}", patterns.join(" OR "));
+    Raw::root(server.port, DEPRECATE_EOF).command(3, slow.as_bytes());
+    server.wait_for_metric("numapool_connections", 0.0);
+    assert!(server.metric("numapool_rows_read_total", &[r#"kind="scan""#]) < 50_000.0);
+}
+
+#[test]
+fn a_login_may_name_any_collation_of_a_character_set_that_the_server_has() {
+    let server = Server::start();
+    let log_in = |collation| {
+        let mut client = Raw::open(server.port);
+        let proof = raw::native_proof(&client.scramble());
+        client.collation = collation;
+        client.answer(DEPRECATE_EOF, &proof, "mysql_native_password");
+        client
+    };
+    for (collation, charset) in
+        [(0, "utf8mb4"), (246, "utf8mb4"), (254, "utf8mb4"), (48, "latin1"), (214, "utf8mb3")]
+    {
+        let mut client = log_in(collation);
+        assert_eq!(client.receive()[0], 0, "{collation}");
+        let reply = client.command(3, b"SELECT @@character_set_client").until_end();
+        assert_eq!(reply[2][1..], *charset.as_bytes());
+    }
+    const GBK: u8 = 28;
+    assert_eq!(log_in(GBK).error(), 1115);
 }

@@ -15,7 +15,11 @@ const BASICS: u32 = 1 << 9 | 1 << 15 | 1 << 19 | 1 << 7;
 
 pub struct Raw {
     pub stream: TcpStream,
-    sequence: u8,
+    /// The number of the next packet, in either direction.
+    pub sequence: u8,
+    /// The collation that the login names.
+    pub collation: u8,
+    capabilities: u32,
 }
 
 impl Raw {
@@ -24,7 +28,7 @@ impl Raw {
         let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         stream.set_nodelay(true).unwrap();
-        Self { stream, sequence: 0 }
+        Self { stream, sequence: 0, collation: 255, capabilities: 0 }
     }
 
     /// Logs in as root by `mysql_native_password`.
@@ -44,8 +48,10 @@ impl Raw {
     }
 
     pub fn answer(&mut self, capabilities: u32, proof: &[u8], plugin: &str) {
+        self.capabilities = capabilities;
         let start =
-            [&(BASICS | capabilities).to_le_bytes()[..], &[0, 0, 0, 1, 255], &[0; 23]].concat();
+            [&(BASICS | capabilities).to_le_bytes()[..], &[0, 0, 0, 1, self.collation], &[0; 23]]
+                .concat();
         self.send(
             &[&start, &b"root\0"[..], &[proof.len() as u8], proof, plugin.as_bytes(), &[0]]
                 .concat(),
@@ -71,6 +77,14 @@ impl Raw {
         let mut payload = vec![0; (u32::from_le_bytes(header) & 0xff_ffff) as usize];
         self.stream.read_exact(&mut payload).unwrap();
         self.sequence = header[3].wrapping_add(1);
+        payload
+    }
+
+    /// The next packet, which must have the next number.
+    #[track_caller]
+    pub fn receive_in_order(&mut self) -> Vec<u8> {
+        let (expected, payload) = (self.sequence, self.receive());
+        assert_eq!(self.sequence, expected.wrapping_add(1));
         payload
     }
 
@@ -105,11 +119,13 @@ impl Raw {
         packets.take_while(|packet| packet[0] != 0xfe).collect()
     }
 
-    /// Prepares `sql` on a connection with `DEPRECATE_EOF`, and gives the statement's id.
+    /// Prepares `sql`, and gives the statement's id.
     pub fn prepare(&mut self, sql: &str) -> [u8; 4] {
         let reply = self.command(0x16, sql.as_bytes()).receive();
         assert_eq!(reply[0], 0, "{}", String::from_utf8_lossy(&reply));
-        for _ in 0..reply[5] + reply[7] {
+        let lists = [reply[5], reply[7]].into_iter().filter(|&count| count > 0);
+        let end_mark = usize::from(self.capabilities & DEPRECATE_EOF == 0);
+        for _ in 0..lists.map(|count| usize::from(count) + end_mark).sum() {
             self.receive();
         }
         reply[1..5].try_into().unwrap()

@@ -3,7 +3,8 @@
 use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
-use std::os::unix::net::UnixDatagram;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
@@ -103,6 +104,21 @@ fn systemd_is_told_of_readiness_reloads_and_the_stop() {
         systemd.recv(&mut message).unwrap();
         assert!(message.starts_with(expected.as_bytes()), "{expected}");
     }
+}
+
+#[test]
+fn an_abstract_notify_socket_is_told_too() {
+    let dir = Server::folder("");
+    let name = dir.path().display().to_string();
+    let systemd = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    systemd.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let _server = Server::launch(
+        numapool(dir.path()).arg("serve").env("NOTIFY_SOCKET", format!("@{name}")),
+        dir,
+    );
+    let mut message = [0; 100];
+    systemd.recv(&mut message).unwrap();
+    assert!(message.starts_with(b"READY=1\nSTATUS="));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::raw::{self, Raw};
 use crate::support::{PASSWORD, Server, numapool, rows, run, try_run, wait_for};
 use crate::{code, table};
 
-fn user(server: &Server, args: &str, password: &str) -> Result<String, String> {
+pub fn user(server: &Server, args: &str, password: &str) -> Result<String, String> {
     fs::write(server.path("password"), format!("{password}\r\n")).unwrap();
     let input = File::open(server.path("password")).unwrap();
     try_run(numapool(server.dir.path()).arg("user").args(args.split(' ')).stdin(input))
@@ -138,4 +138,19 @@ fn tls_carries_large_results_and_can_be_required() {
     fs::write(server.path("cert.pem"), key.replace('\n', " ") + "and more").unwrap();
     let log = server.reload(tls);
     assert!(log.contains("cert.pem does not hold a PEM certificate\n"), "{log}");
+}
+
+#[test]
+fn a_version_1_certificate_serves_and_a_stranger_to_the_key_is_named() {
+    let tls = "[server.tls]\ncertificate = 'cert.pem'\nkey = 'key.pem'\nrequired = true\n";
+    let dir = Server::folder(tls);
+    let openssl =
+        |args: &str| run(Command::new("openssl").current_dir(&dir).args(args.split_whitespace()));
+    openssl("req -newkey rsa:2048 -nodes -subj /CN=db -keyout key.pem -out request.pem");
+    openssl("x509 -req -in request.pem -signkey key.pem -days 1 -out cert.pem");
+    openssl("genpkey -algorithm ed25519 -out other.pem");
+    let server = Server::launch(numapool(dir.path()).arg("serve"), dir);
+    assert_eq!(run(server.client("mariadb").args(["--ssl", "-Ne", "SELECT 1"])), "1\n");
+    let log = server.reload(&tls.replace("key.pem", "other.pem"));
+    assert!(log.contains("the key is not the one of the first certificate"), "{log}");
 }

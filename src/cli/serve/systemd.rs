@@ -3,6 +3,9 @@
 use std::env;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
 use sd_notify::NotifyState;
@@ -31,9 +34,19 @@ pub(super) fn stopping(drain: Duration) {
 }
 
 fn notify(state: &[NotifyState<'_>]) {
-    if let Err(error) = sd_notify::notify(state) {
+    if let Err(error) = send(state) {
         tracing::warn!(%error, "cannot notify systemd");
     }
+}
+
+/// `sd_notify` takes every address for a path, but one that starts with `@` is an abstract socket,
+/// as some container managers give.
+fn send(state: &[NotifyState<'_>]) -> io::Result<()> {
+    let address = env::var_os("NOTIFY_SOCKET").unwrap_or_default();
+    let Some(name) = address.as_bytes().strip_prefix(b"@") else { return sd_notify::notify(state) };
+    let message: String = state.iter().map(|line| format!("{line}\n")).collect();
+    let address = SocketAddr::from_abstract_name(name)?;
+    UnixDatagram::unbound()?.send_to_addr(message.as_bytes(), &address).map(drop)
 }
 
 /// The variable alone does not tell, since a child whose output is redirected inherits it.

@@ -7,27 +7,27 @@ use std::time::{Duration, Instant};
 
 use arc_swap::Cache;
 
+use super::caches::Caches;
+use super::cursor::Cursor;
 use super::login::{Grant, Visitor};
 use super::sink::{FLUSH_AT, Sink};
 use super::statements::Statements;
 use super::wire::{self, Wire};
 use crate::server::config::Limits;
-use crate::server::mysql::columns::{self, Encoded};
+use crate::server::mysql::columns;
 use crate::server::mysql::command::Command;
-use crate::server::mysql::frame::{Arrival, Inbox};
+use crate::server::mysql::frame::{Arrival, INITIAL_BUFFER, Inbox};
 use crate::server::mysql::handshake::Credentials;
-use crate::server::mysql::reply;
+use crate::server::mysql::reply::{self, CursorState};
 use crate::server::mysql::rows::Format;
 use crate::server::settings::Settings;
 use crate::server::stats::Started;
 use crate::server::trim;
-use crate::sql::{self, Report, Reservation, Session, SqlError};
+use crate::sql::{self, Report, Session, SqlError, StatementKind, Waiting};
 use crate::time::timeout;
 
 /// How many commands and reads a client that never waits may have before other tasks get a turn.
 const TURN: u32 = 64;
-/// How many shapes of text result keep their encoded columns.
-const TEXT_SHAPES: usize = 8;
 
 pub(super) struct Connection<'a> {
     visitor: Visitor<'a>,
@@ -35,8 +35,10 @@ pub(super) struct Connection<'a> {
     session: Session,
     grant: Grant,
     statements: Statements,
-    text_columns: [Encoded; TEXT_SHAPES],
-    inbox_memory: Reservation,
+    caches: Caches,
+    /// Whether a command may have added to the caches since they were counted.
+    is_unsettled: bool,
+    inbox_memory: Waiting,
     steps_since_wait: u32,
 }
 
@@ -48,14 +50,15 @@ enum Next<'p> {
 
 impl<'a> Connection<'a> {
     pub(super) fn new(visitor: Visitor<'a>, wire: Wire, session: Session, grant: Grant) -> Self {
-        let (statements, text_columns, inbox_memory) = Default::default();
+        let (statements, caches, inbox_memory) = Default::default();
         Self {
             visitor,
             wire,
             session,
             grant,
             statements,
-            text_columns,
+            caches,
+            is_unsettled: false,
             inbox_memory,
             steps_since_wait: 0,
         }
@@ -79,6 +82,7 @@ impl<'a> Connection<'a> {
                 Ok(Next::Command) => {}
                 Ok(Next::Login(credentials)) => {
                     self.statements.close_all();
+                    self.caches = Caches::default();
                     // First, or it would take the new session off the process list with it.
                     drop(self.session);
                     let deadline = Instant::now() + settings.limits.handshake_time.0;
@@ -89,7 +93,7 @@ impl<'a> Connection<'a> {
                         Err(error) => return Box::pin(self.wire.close_with(&error)).await,
                     }
                 }
-                Err(error) if error.is_client_gone() => break error,
+                Err(error) if wire::is_untold(&error) => break error,
                 Err(error) => {
                     self.session.clean_up();
                     self.wire.write_error(&error);
@@ -98,7 +102,7 @@ impl<'a> Connection<'a> {
             self.statements.release_memory();
         };
         // Rolls back and frees memory at once, without waiting for the client to read the error.
-        drop((self.session, self.statements, inbox, self.inbox_memory));
+        drop((self.session, self.statements, self.caches, inbox, self.inbox_memory));
         Box::pin(self.wire.close_with(&last_word)).await;
     }
 
@@ -117,11 +121,17 @@ impl<'a> Connection<'a> {
                 Arrival::OutOfOrder(sequence) => (sequence, Err(wire::out_of_order())),
                 Arrival::Partial => {
                     self.wire.flush(limits.write_wait.0).await?;
+                    if std::mem::take(&mut self.is_unsettled) {
+                        self.caches.settle(&mut self.wire, &mut self.session, inbox);
+                    }
+                    if !inbox.is_empty() {
+                        crate::yield_if_needed().await;
+                    }
                     if self.session.holds_writer() {
                         let patience = limits.idle_transaction.0;
-                        timeout(patience, self.read(inbox, false))
-                            .await
-                            .map_err(|_| idle(patience))??;
+                        let read = timeout(patience, self.read(inbox, false)).await;
+                        read.map_err(|_| idle(patience))
+                            .inspect_err(|_| self.wire.speak_first())??;
                     } else {
                         self.read(inbox, inbox.is_empty()).await?;
                     }
@@ -129,22 +139,24 @@ impl<'a> Connection<'a> {
                 }
             };
             self.flush_if_full(limits).await?;
-            self.wire.out.reply_to(sequence);
+            self.wire.reply_to(sequence);
             return command;
         }
     }
 
     /// Reads once. An `idle` connection may be moved meanwhile, or closed by a server that stops.
     async fn read(&mut self, inbox: &mut Inbox, idle: bool) -> Result<(), SqlError> {
-        let (size, budget) = (inbox.next_size(), self.visitor.shared.engine.working_memory());
+        let size = inbox.next_size();
         self.inbox_memory
-            .grow_to(size, budget)
-            .inspect_err(|_| self.wire.out.reply_to(inbox.sequence()))?;
+            .grow_to(size, self.session.memory())
+            .inspect_err(|_| self.wire.reply_to(inbox.sequence()))?;
         let (space, control) = (inbox.space(), &self.visitor.ticket.control);
         self.inbox_memory.shrink_to(size);
         let count = poll_fn(|cx| match self.wire.poll_read(cx, space) {
-            Poll::Ready(read) => Poll::Ready(read.unwrap_or(0)),
-            Poll::Pending if idle && control.is_draining() => Poll::Ready(0),
+            Poll::Ready(read) => Poll::Ready(read),
+            Poll::Pending if idle && control.is_draining() => {
+                Poll::Ready(Err(SqlError::client_gone()))
+            }
             Poll::Pending => {
                 self.steps_since_wait = 0;
                 if idle {
@@ -153,10 +165,8 @@ impl<'a> Connection<'a> {
                 Poll::Pending
             }
         });
-        match count.await {
-            0 => return Err(SqlError::client_gone()),
-            count => inbox.received(count),
-        }
+        let count = count.await;
+        inbox.received(count.inspect_err(|_| self.wire.reply_to(inbox.sequence()))?);
         Ok(())
     }
 
@@ -182,16 +192,26 @@ impl<'a> Connection<'a> {
         settings: &Settings,
     ) -> Result<Next<'p>, SqlError> {
         let (agreed, limits) = (self.wire.agreed, &settings.limits);
-        let budget = self.visitor.shared.engine.working_memory();
+        let was_unsettled = std::mem::replace(&mut self.is_unsettled, true);
         match Command::parse(payload, agreed)? {
-            Command::Execute(id, body) => self.execute(id, body, settings).await?,
+            Command::Execute(id, body) => {
+                self.execute(id, body, settings).await?;
+                // The commonest command skips the count, when it cannot have grown a buffer by much.
+                self.is_unsettled = was_unsettled
+                    || self.session.report().kind != StatementKind::PointSelect
+                    || payload.len().max(self.wire.out.pending().len()) > INITIAL_BUFFER;
+            }
+            Command::OpenCursor(id, body) => Box::pin(self.open_cursor(id, body, settings)).await?,
+            Command::Fetch(id, count) => Box::pin(self.fetch(id, count, limits)).await?,
             Command::Query(text) => self.query(text, settings).await?,
             Command::Prepare(text) => {
-                let id = self.statements.insert(self.session.prepare(text)?, limits, budget)?;
+                let prepared = self.session.prepare(text)?;
+                let id = self.statements.insert(prepared, limits, self.session.memory())?;
                 let prepared = &self.statements.get(id)?.prepared;
                 columns::prepared(&mut self.wire.out, id, prepared, agreed, self.session.status());
             }
             Command::LongData(id, index, bytes) => {
+                let budget = self.session.memory();
                 self.statements.append_long_data(id, index.into(), bytes, limits, budget);
             }
             Command::Close(id) => self.statements.close(id),
@@ -238,11 +258,46 @@ impl<'a> Connection<'a> {
         result
     }
 
+    async fn open_cursor(
+        &mut self,
+        id: u32,
+        body: &[u8],
+        settings: &Settings,
+    ) -> Result<(), SqlError> {
+        let started = self.visitor.shared.stats.start();
+        let statement = self.statements.bind(id, body, self.wire.agreed, self.session.params())?;
+        let (wire, encoded, limits) =
+            (&mut self.wire, &mut statement.encoded[..], &settings.limits);
+        let mut sink = Sink { wire, format: Format::Binary, encoded, limits };
+        let mut opened = Cursor::open(&mut self.session, &mut statement.prepared, &mut sink).await;
+        let report = opened.iter_mut().flatten().find_map(|cursor| cursor.take_report());
+        let report = report.unwrap_or_else(|| self.session.report());
+        record(&self.visitor, started, report, statement.prepared.text(), settings);
+        statement.cursor = opened?;
+        Ok(())
+    }
+
+    /// A fetch that fails closes its cursor.
+    async fn fetch(&mut self, id: u32, count: u32, limits: &Limits) -> Result<(), SqlError> {
+        let statement = self.statements.get(id)?;
+        let mut cursor = statement.cursor.take().ok_or_else(|| {
+            SqlError::new(1421, "HY000", format!("The statement ({id}) has no open cursor."))
+        })?;
+        let mut sink =
+            Sink { wire: &mut self.wire, format: Format::Binary, encoded: &mut [], limits };
+        let state = cursor.fetch(count, &mut self.session, &statement.prepared, &mut sink).await?;
+        if let Some(report) = cursor.take_report() {
+            self.visitor.shared.stats.record_rows(report);
+        }
+        statement.cursor = (state == CursorState::Open).then_some(cursor);
+        Ok(())
+    }
+
     async fn query(&mut self, mut text: &[u8], settings: &Settings) -> Result<(), SqlError> {
         loop {
             let started = self.visitor.shared.stats.start();
             let (wire, encoded, limits) =
-                (&mut self.wire, &mut self.text_columns[..], &settings.limits);
+                (&mut self.wire, &mut self.caches.text_columns[..], &settings.limits);
             let mut sink = Sink { wire, format: Format::Text, encoded, limits };
             let rest = self.session.query(text, &mut sink).await;
             record(&self.visitor, started, self.session.report(), text, settings);

@@ -9,15 +9,17 @@ use crate::server::accounts::{Access, Account, ROOT};
 use crate::server::mysql::auth::{Plugin, Scramble};
 use crate::server::mysql::capability::Capabilities;
 use crate::server::mysql::handshake::{self, Answer, Credentials};
-use crate::server::mysql::{Malformed, reply};
+use crate::server::mysql::{Malformed, collations, reply};
 use crate::server::registry::Ticket;
 use crate::server::settings::Settings;
 use crate::server::shared::Shared;
+use crate::server::stats::Refusal;
 use crate::sql::{Login, Session, SqlError};
 use crate::time::timeout;
 
 /// The largest packet before login: room for a client's connection attributes.
 const LOGIN_PACKET: usize = 64 << 10;
+const TOO_MANY: u16 = 1040;
 
 /// A client, whoever it turns out to be.
 #[derive(Clone, Copy)]
@@ -59,7 +61,7 @@ impl<'a> Visitor<'a> {
     }
 
     /// Takes a new connection to its session. A client that fails has been told why.
-    pub(super) async fn log_in(&self, mut wire: Wire) -> Option<(Wire, Session, Grant)> {
+    pub(super) async fn log_in(&self, mut wire: Wire) -> Result<(Wire, Session, Grant), Refusal> {
         let settings = self.shared.settings.load_full();
         let deadline = Instant::now() + settings.limits.handshake_time.0;
         handshake::greet(
@@ -72,10 +74,11 @@ impl<'a> Visitor<'a> {
         if let (Ok(answer), Some(acceptor)) = (&packet, &settings.tls.acceptor)
             && matches!(handshake::parse_answer(answer), Ok(Answer::StartTls))
         {
-            let started = timeout(time_left(deadline), wire.start_tls(acceptor)).await.ok()?;
-            wire = started
-                .inspect_err(|error| tracing::info!(peer = %self.peer, %error, "TLS failed"))
-                .ok()?;
+            let started = timeout(time_left(deadline), wire.start_tls(acceptor)).await;
+            wire = started.or(Err(Refusal::Login))?.map_err(|error| {
+                tracing::info!(peer = %self.peer, %error, "TLS failed");
+                Refusal::Login
+            })?;
             packet = exchange(&mut wire, deadline).await;
         }
         let session = async {
@@ -84,13 +87,14 @@ impl<'a> Visitor<'a> {
                 return Err(Malformed("the client asks for TLS, which is not on offer").into());
             };
             wire.agreed = agreed;
-            self.open_session(&mut wire, credentials, &settings, deadline).await
+            let opened = self.open_session(&mut wire, credentials, &settings, deadline).await?;
+            wire.start_compression(time_left(deadline)).await.map(|()| opened)
         };
         match session.await {
-            Ok((session, grant)) => Some((wire, session, grant)),
+            Ok((session, grant)) => Ok((wire, session, grant)),
             Err(error) => {
                 wire.close_with(&error).await;
-                None
+                Err(if error.code() == TOO_MANY { Refusal::Limit } else { Refusal::Login })
             }
         }
     }
@@ -103,7 +107,7 @@ impl<'a> Visitor<'a> {
         settings: &Settings,
         deadline: Instant,
     ) -> Result<(Session, Grant), SqlError> {
-        if settings.tls.required && !wire.is_encrypted() {
+        if settings.tls.required && !wire.stream.is_encrypted() {
             let message = "Connections using insecure transport are prohibited: connect with TLS";
             return Err(SqlError::new(3159, "HY000", message));
         }
@@ -129,6 +133,9 @@ impl<'a> Visitor<'a> {
                 format!("Access denied for user '{user}'@'{host}' (using password: {used})");
             return Err(SqlError::new(1045, "28000", message));
         }
+        if !self.ticket.log_in(user, settings.max_connections) {
+            return Err(too_many_connections(settings.max_connections));
+        }
         handshake::confirm_proof(&mut wire.out, plugin);
 
         let read_only = account.access == Access::ReadOnly;
@@ -143,13 +150,22 @@ impl<'a> Visitor<'a> {
         let mut session = Session::new(&self.shared.engine, login, move || control.kill());
         session.set_found_rows(wire.agreed.has(Capabilities::FOUND_ROWS));
         session.set_multi_statements(wire.agreed.has(Capabilities::MULTI_STATEMENTS));
-        session.set_client_collation(collation)?;
+        session.set_client_collation(collations::nearest(collation))?;
+        wire.memory = Arc::clone(session.memory());
         if !database.is_empty() {
             session.use_database(database)?;
         }
         reply::ok(&mut wire.out, session.status());
         Ok((session, Grant { user: user.to_owned(), generation: settings.generation }))
     }
+}
+
+pub(super) fn too_many_connections(limit: usize) -> SqlError {
+    let message = format!(
+        "Too many connections: the limit is {limit} (`connections`), of which one account must \
+         leave some for others"
+    );
+    SqlError::new(TOO_MANY, "08004", message)
 }
 
 fn time_left(deadline: Instant) -> Duration {

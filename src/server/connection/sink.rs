@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::wire::{Wire, gone};
+use super::stream::gone;
+use super::wire::Wire;
 use crate::server::config::Limits;
 use crate::server::mysql::capability::Capabilities;
 use crate::server::mysql::columns::{self, Encoded};
@@ -64,7 +65,9 @@ impl RowSink for Sink<'_> {
 
     #[inline]
     fn is_full(&self) -> bool {
-        self.wire.out.pending().len() >= FLUSH_AT
+        let pending = self.wire.out.pending().len();
+        // Only a write shows whether a client that has stopped sending still listens.
+        pending >= FLUSH_AT || (self.wire.stream.has_stopped_sending() && pending > 0)
     }
 
     fn reserve(&mut self, bytes: usize, budget: &Arc<WorkingMemory>) -> Result<(), SqlError> {
@@ -72,12 +75,14 @@ impl RowSink for Sink<'_> {
     }
 
     async fn flush(&mut self) -> Result<(), SqlError> {
+        // The statement can still fail with a reply here, which it cannot once a write has blocked.
+        self.wire.reserve_unsent()?;
         self.wire.out.expect_more();
         self.wire.flush(self.limits.write_wait.0).await
     }
 
     fn is_gone(&self) -> bool {
-        self.wire.peer_closed()
+        self.wire.stream.is_reset()
     }
 
     async fn request_file(&mut self, name: &[u8]) -> Result<(), SqlError> {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::cursor::Cursor;
 use super::wire::too_large;
 use crate::server::config::Limits;
 use crate::server::mysql::Malformed;
 use crate::server::mysql::capability::Capabilities;
 use crate::server::mysql::columns::Encoded;
 use crate::server::mysql::params::{Bindings, Param};
-use crate::sql::{Holding, Params, Prepared, Reservation, SqlError, WorkingMemory};
+use crate::sql::{Holding, Params, Prepared, SqlError, WorkingMemory};
 
 /// The most memory of one connection's plans.
 const MAX_PLAN_BYTES: usize = 256 << 20;
@@ -19,6 +20,8 @@ const ENCODED_COLUMN_BYTES: usize = 64;
 pub(super) struct Statement {
     pub(super) prepared: Prepared,
     pub(super) encoded: [Encoded; 1],
+    /// The result of its last execution, if that asked for a cursor and has not been read to its end.
+    pub(super) cursor: Option<Box<Cursor>>,
     bindings: Bindings,
     /// Long data has no reply, so a fault in it is kept for the next execution.
     long_data_error: Option<SqlError>,
@@ -37,7 +40,7 @@ pub(super) struct Statements {
     prepared_bytes: usize,
     prepared_memory: Holding,
     long_data_bytes: usize,
-    long_data_memory: Reservation,
+    long_data_memory: Holding,
 }
 
 impl Statements {
@@ -64,7 +67,7 @@ impl Statements {
         } else if plan_bytes > MAX_PLAN_BYTES {
             return refusal(format!("{MAX_PLAN_BYTES} bytes of plans"));
         }
-        if plan_bytes > WorkingMemory::UNCOUNTED {
+        if plan_bytes > Holding::FREE {
             prepared.count_plan(budget)?;
         }
         let encoded_bytes = ENCODED_COLUMN_BYTES * prepared.columns().len();
@@ -75,8 +78,8 @@ impl Statements {
             ids.find(|id| *id != 0 && !self.by_id.contains_key(id)).expect("some id is free");
         (self.text_bytes, self.plan_bytes) = (text_bytes, plan_bytes);
         self.prepared_bytes += memory;
-        let (encoded, bindings) = Default::default();
-        let statement = Statement { prepared, encoded, bindings, long_data_error: None, memory };
+        let (encoded, cursor, bindings, long_data_error) = Default::default();
+        let statement = Statement { prepared, encoded, cursor, bindings, long_data_error, memory };
         self.by_id.insert(self.last_id, Box::new(statement));
         Ok(self.last_id)
     }
@@ -95,6 +98,7 @@ impl Statements {
         params: &mut Params,
     ) -> Result<&mut Statement, SqlError> {
         let statement = self.by_id.get_mut(&id).ok_or_else(|| unknown(id))?;
+        statement.cursor = None;
         let count = statement.prepared.param_count();
         let bound = statement.bindings.decode(body, count, agreed, |param| {
             match param {
@@ -134,7 +138,7 @@ impl Statements {
 
     pub(super) fn reset(&mut self, id: u32) -> Result<(), SqlError> {
         let statement = self.get(id)?;
-        statement.long_data_error = None;
+        (statement.long_data_error, statement.cursor) = (None, None);
         let dropped = statement.drop_long_data();
         self.long_data_bytes -= dropped;
         Ok(())

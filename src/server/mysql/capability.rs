@@ -10,6 +10,7 @@ impl Capabilities {
     pub const FOUND_ROWS: Self = Self(1 << 1);
     const LONG_FLAG: Self = Self(1 << 2);
     pub(super) const CONNECT_WITH_DB: Self = Self(1 << 3);
+    pub(super) const ZLIB: Self = Self(1 << 5);
     /// The client sends files for LOAD DATA LOCAL.
     pub const LOCAL_FILES: Self = Self(1 << 7);
     pub(super) const PROTOCOL_41: Self = Self(1 << 9);
@@ -24,6 +25,7 @@ impl Capabilities {
     const CONNECT_ATTRIBUTES: Self = Self(1 << 20);
     pub(super) const LONG_AUTH_DATA: Self = Self(1 << 21);
     pub(super) const DEPRECATE_EOF: Self = Self(1 << 24);
+    pub(super) const ZSTD: Self = Self(1 << 26);
     pub(super) const QUERY_ATTRIBUTES: Self = Self(1 << 27);
 
     /// What the server offers, TLS aside.
@@ -36,6 +38,7 @@ impl Capabilities {
             | Self::FOUND_ROWS.0
             | Self::LONG_FLAG.0
             | Self::CONNECT_WITH_DB.0
+            | Self::ZLIB.0
             | Self::LOCAL_FILES.0
             | Self::PROTOCOL_41.0
             | Self::TRANSACTIONS.0
@@ -47,6 +50,7 @@ impl Capabilities {
             | Self::CONNECT_ATTRIBUTES.0
             | Self::LONG_AUTH_DATA.0
             | Self::DEPRECATE_EOF.0
+            | Self::ZSTD.0
             | Self::QUERY_ATTRIBUTES.0,
     );
 

@@ -40,13 +40,33 @@ pub struct Encoded {
     next_sequence: u8,
 }
 
-/// Starts a result. A new encoding replaces the oldest one in `kept`, which must not be empty.
+impl Encoded {
+    /// About how many bytes it keeps alive, those of the columns included.
+    pub fn memory(&self) -> usize {
+        let columns = self.columns.as_deref().map_or(0, size_of_val);
+        columns + 2 * self.bytes.capacity()
+    }
+}
+
+/// Starts a result whose rows follow at once.
 #[inline]
 pub fn begin_result(
     out: &mut Outbox,
     columns: &Arc<[ResultColumn]>,
     kept: &mut [Encoded],
     agreed: Capabilities,
+    status: Status,
+) {
+    describe_result(out, columns, kept, status);
+    reply::end_of_columns(out, agreed, status);
+}
+
+/// Lists a result's columns. A new encoding replaces the oldest one in `kept`, which must not be empty.
+#[inline]
+pub fn describe_result(
+    out: &mut Outbox,
+    columns: &Arc<[ResultColumn]>,
+    kept: &mut [Encoded],
     status: Status,
 ) {
     let fits = |encoded: &&Encoded| {
@@ -60,7 +80,6 @@ pub fn begin_result(
         kept.rotate_right(1);
         encode(out, columns, status, &mut kept[0]);
     }
-    reply::end_of_columns(out, agreed, status);
 }
 
 fn encode(out: &mut Outbox, columns: &Arc<[ResultColumn]>, status: Status, keep: &mut Encoded) {

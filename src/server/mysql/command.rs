@@ -5,6 +5,9 @@ use super::handshake::{Credentials, parse_change_user};
 use super::params;
 use super::primitives::{Malformed, Reader, name};
 
+/// The one kind of cursor that MySQL has, among the flags of an execution.
+const READ_ONLY_CURSOR: u8 = 1;
+
 /// One request. A `u32` is a prepared statement's id unless it is said otherwise.
 pub enum Command<'a> {
     /// Ends the connection.
@@ -27,12 +30,16 @@ pub enum Command<'a> {
     Prepare(&'a [u8]),
     /// Runs a statement with the parameters in these bytes, for [`params::Bindings::decode`].
     Execute(u32, &'a [u8]),
+    /// The same, but the rows are left in a cursor.
+    OpenCursor(u32, &'a [u8]),
     /// Appends bytes to the parameter with this index. It has no reply.
     LongData(u32, u16, &'a [u8]),
     /// Forgets a statement. It has no reply.
     Close(u32),
-    /// Forgets a statement's long data.
+    /// Forgets a statement's long data, and closes its cursor.
     Reset(u32),
+    /// Asks for this many rows of a statement's cursor.
+    Fetch(u32, u32),
     /// Allows or forbids several statements in one query.
     MultiStatements(bool),
     /// Returns the session to its state after login.
@@ -61,7 +68,12 @@ impl<'a> Command<'a> {
             0x0e => Self::Ping,
             0x11 => Self::ChangeUser(parse_change_user(packet, agreed)?),
             0x16 => Self::Prepare(packet.0),
-            0x17 => Self::Execute(packet.u32()?, packet.0),
+            0x17 => match (packet.u32()?, packet.0) {
+                (id, body @ [flags, ..]) if flags & READ_ONLY_CURSOR != 0 => {
+                    Self::OpenCursor(id, body)
+                }
+                (id, body) => Self::Execute(id, body),
+            },
             0x18 => Self::LongData(packet.u32()?, packet.u16()?, packet.0),
             0x19 => Self::Close(packet.u32()?),
             0x1a => Self::Reset(packet.u32()?),
@@ -69,6 +81,7 @@ impl<'a> Command<'a> {
                 option @ (0 | 1) => Self::MultiStatements(option == 0),
                 _ => return Err(Malformed("the option is not known")),
             },
+            0x1c => Self::Fetch(packet.u32()?, packet.u32()?),
             0x1f => Self::ResetConnection,
             code => Self::Unknown(code),
         })

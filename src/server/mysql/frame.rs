@@ -5,7 +5,7 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::sql::{Reservation, SqlError, WorkingMemory};
+use crate::sql::{SqlError, Waiting, WorkingMemory};
 
 /// The bytes before each fragment: its length and its sequence number.
 pub const HEADER: usize = 4;
@@ -13,7 +13,10 @@ pub const HEADER: usize = 4;
 pub const FULL_FRAGMENT: usize = 0xff_ffff;
 
 /// What a buffer starts with, so that idle connections stay small.
-const INITIAL_BUFFER: usize = 2 << 10;
+pub const INITIAL_BUFFER: usize = 2 << 10;
+/// The most that a buffer for incoming bytes grows at a time. The page faults of much more would
+/// hold up the worker.
+pub const GROWTH: usize = 256 << 10;
 
 /// A fragment's length and sequence number.
 pub fn parse_header([a, b, c, sequence]: [u8; HEADER]) -> (usize, u8) {
@@ -22,6 +25,19 @@ pub fn parse_header([a, b, c, sequence]: [u8; HEADER]) -> (usize, u8) {
 
 fn header(length: usize, sequence: u8) -> [u8; HEADER] {
     (length as u32 | u32::from(sequence) << 24).to_le_bytes()
+}
+
+/// The first of whole `packets`, with all its fragments and their headers.
+pub fn first_packet(packets: &[u8]) -> &[u8] {
+    let mut end = 0;
+    while let Some(&header) = packets[end..].first_chunk() {
+        let (length, _) = parse_header(header);
+        end += HEADER + length;
+        if length < FULL_FRAGMENT {
+            break;
+        }
+    }
+    &packets[..end]
 }
 
 /// What the front of an [`Inbox`] holds.
@@ -50,13 +66,20 @@ impl Inbox {
         self.unread.is_empty()
     }
 
-    /// The size of the buffer after the next [`Self::space`]. An idle one draws on no budget.
+    /// The size of the buffer after the next [`Self::space`].
     #[inline]
     pub fn next_size(&self) -> usize {
         match self.buffer.len() {
             size if self.is_empty() && size > WorkingMemory::KEPT => WorkingMemory::KEPT,
-            size if self.unread.len() == size => (size * 2).max(INITIAL_BUFFER),
+            size if self.unread.len() == size => size + size.clamp(INITIAL_BUFFER, GROWTH),
             size => size,
+        }
+    }
+
+    /// Frees the buffer, if nothing is in it.
+    pub fn shrink(&mut self) {
+        if self.is_empty() {
+            *self = Self::default();
         }
     }
 
@@ -148,13 +171,18 @@ pub struct Outbox {
     borrows: bool,
     /// The connection's own buffer, while `bytes` is the worker's.
     own: Vec<u8>,
-    memory: Reservation,
+    memory: Waiting,
 }
 
 impl Outbox {
     /// Makes the next packet answer the one with `sequence`.
     pub fn reply_to(&mut self, sequence: u8) {
         self.sequence = sequence.wrapping_add(1);
+    }
+
+    /// Gives the next packet this number.
+    pub fn set_sequence(&mut self, sequence: u8) {
+        self.sequence = sequence;
     }
 
     /// The sequence number of the next packet, in either direction.
@@ -167,9 +195,46 @@ impl Outbox {
         &self.bytes
     }
 
+    /// The size of the buffer.
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// Frees the buffer, if nothing is in it.
+    pub fn shrink(&mut self) {
+        self.bytes.shrink_to_fit();
+    }
+
     /// Draws on `budget` for the bytes to send and `more`, until they are sent.
     pub fn reserve(&mut self, more: usize, budget: &Arc<WorkingMemory>) -> Result<(), SqlError> {
-        self.memory.grow_to(self.bytes.len() + more, budget)
+        self.memory.grow_to(self.resident() + more, budget)
+    }
+
+    /// How much of the buffer and `more` [`Self::reserve`] has not covered.
+    #[inline]
+    pub fn unreserved(&self, more: usize) -> usize {
+        (self.resident() + more).saturating_sub(self.memory.bytes())
+    }
+
+    /// A small buffer is used again and again, so all of it may be resident.
+    #[inline]
+    fn resident(&self) -> usize {
+        self.bytes.len().max(self.capacity().min(WorkingMemory::UNCOUNTED))
+    }
+
+    /// The bytes, for a caller that sends them later through [`Self::copy_packet`].
+    pub fn into_packets(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// Adds a packet from [`first_packet`], and numbers it anew.
+    pub fn copy_packet(&mut self, packet: &[u8]) {
+        for fragment in packet.chunks(HEADER + FULL_FRAGMENT) {
+            let payload = &fragment[HEADER..];
+            self.bytes.extend_from_slice(&header(payload.len(), self.sequence));
+            self.bytes.extend_from_slice(payload);
+            self.sequence = self.sequence.wrapping_add(1);
+        }
     }
 
     /// Goes on in the worker's buffer, if this connection's results tend to need it.
@@ -194,6 +259,8 @@ impl Outbox {
         self.bytes.clear();
         if self.bytes.capacity() > WorkingMemory::KEPT {
             self.release();
+        } else {
+            self.memory.shrink_to(0);
         }
     }
 
@@ -206,8 +273,8 @@ impl Outbox {
                 SPARE.set(Some(large));
                 self.borrows = true;
             }
+            self.memory.shrink_to(0);
         }
-        self.memory.shrink_to(0);
     }
 
     /// Adds the packet whose payload `write` appends.

@@ -2,8 +2,10 @@
 
 pub mod auth;
 pub mod capability;
+pub mod collations;
 pub mod columns;
 pub mod command;
+pub mod compressed;
 pub mod frame;
 pub mod handshake;
 pub mod params;

@@ -8,18 +8,28 @@ use crate::sql::{Outcome, SqlError, Status};
 const IN_TRANSACTION: u16 = 1;
 pub(super) const AUTOCOMMIT: u16 = 1 << 1;
 const MORE_RESULTS: u16 = 1 << 3;
+const CURSOR_EXISTS: u16 = 1 << 6;
+const LAST_ROW_SENT: u16 = 1 << 7;
 const NO_BACKSLASH_ESCAPES: u16 = 1 << 9;
 
 /// Clients keep no more of an error's message than this.
 const MAX_MESSAGE: usize = 511;
 
-fn flags(status: Status) -> [u8; 2] {
+/// Whether a cursor may have more rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CursorState {
+    /// It can be fetched from.
+    Open,
+    /// All of its rows have been sent, and it is closed.
+    Ended,
+}
+
+fn flags(status: Status) -> u16 {
     let flag = |is_set, flag| if is_set { flag } else { 0 };
-    (flag(status.in_transaction, IN_TRANSACTION)
+    flag(status.in_transaction, IN_TRANSACTION)
         | flag(status.autocommit, AUTOCOMMIT)
         | flag(status.more_results, MORE_RESULTS)
-        | flag(status.no_backslash_escapes, NO_BACKSLASH_ESCAPES))
-    .to_le_bytes()
+        | flag(status.no_backslash_escapes, NO_BACKSLASH_ESCAPES)
 }
 
 /// Reports a statement that succeeded and has no rows.
@@ -28,7 +38,7 @@ pub fn outcome(out: &mut Outbox, outcome: &Outcome, status: Status) {
         out.push(0);
         put_length(out, outcome.affected_rows);
         put_length(out, outcome.last_insert_id);
-        out.extend(flags(status));
+        out.extend(flags(status).to_le_bytes());
         out.extend(status.warnings.to_le_bytes());
         if !outcome.info.is_empty() {
             put_counted(out, outcome.info.as_bytes());
@@ -65,7 +75,21 @@ pub fn refusal(out: &mut Outbox, error: &SqlError) {
 /// Ends a list of rows.
 #[inline]
 pub fn end_of_rows(out: &mut Outbox, agreed: Capabilities, status: Status) {
-    let ([f0, f1], [w0, w1]) = (flags(status), status.warnings.to_le_bytes());
+    end_mark(out, agreed, flags(status), status.warnings);
+}
+
+/// Ends the rows of a fetch, or the column definitions of a new cursor.
+pub fn end_of_fetch(out: &mut Outbox, agreed: Capabilities, status: Status, state: CursorState) {
+    let cursor = match state {
+        CursorState::Open => CURSOR_EXISTS,
+        CursorState::Ended => LAST_ROW_SENT,
+    };
+    end_mark(out, agreed, flags(status) | cursor, status.warnings);
+}
+
+#[inline]
+fn end_mark(out: &mut Outbox, agreed: Capabilities, flags: u16, warnings: u16) {
+    let ([f0, f1], [w0, w1]) = (flags.to_le_bytes(), warnings.to_le_bytes());
     if agreed.has(Capabilities::DEPRECATE_EOF) {
         out.packet(|out| out.extend_from_slice(&[0xfe, 0, 0, f0, f1, w0, w1]));
     } else {

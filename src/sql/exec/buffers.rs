@@ -29,10 +29,28 @@ impl Execution {
         }
     }
 
+    /// The bytes of the buffers that it has now.
+    pub fn memory(&self) -> usize {
+        self.read_memory() + self.params.slots.memory()
+    }
+
+    /// The most that a read which has to wait holds without reserving it: what it has now, and the
+    /// uncounted start of what it may yet gather.
+    pub fn memory_while_waiting(&self) -> usize {
+        let gathered = if self.route.streams { 0 } else { WorkingMemory::UNCOUNTED };
+        // There is a second copy of the parameters, for the tasks.
+        self.locator.memory() + self.spans.memory() + 2 * self.params.slots.memory() + gathered
+    }
+
+    #[inline]
+    fn read_memory(&self) -> usize {
+        self.locator.memory() + self.spans.memory() + self.gather.memory()
+    }
+
     /// Gives up the large buffers of a read that is over.
     #[inline]
     pub fn release(&mut self) {
-        let memory = self.locator.memory() + self.spans.memory() + self.gather.memory();
+        let memory = self.read_memory();
         let is_counted = self.gather.is_counted();
         if self.borrows || is_counted || memory > WorkingMemory::KEPT {
             self.borrows = true;

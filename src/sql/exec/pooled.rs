@@ -17,6 +17,7 @@ use super::scan::{Consumer, Context, Route, scan};
 use crate::sql::backlog::Backlog;
 use crate::sql::engine::{Engine, ScanCounts};
 use crate::sql::error::{Result, SqlError};
+use crate::sql::memory::{Waiting, WorkingMemory};
 use crate::sql::plan::query::{Grouping, Query};
 use crate::sql::process::Watch;
 use crate::sql::sink::RowSink;
@@ -79,6 +80,31 @@ impl Consumer for Matches {
     fn is_done(&self, cx: &Context<'_>) -> bool {
         self.count >= cx.route.wanted
     }
+}
+
+/// What one task makes of its piece.
+trait Partial: Consumer + Default + Send {
+    /// The bytes that it holds and has not reserved.
+    fn unreserved(&self) -> usize;
+}
+
+impl Partial for Matches {
+    fn unreserved(&self) -> usize {
+        self.spans.capacity() * size_of::<Range<u64>>()
+    }
+}
+
+impl Partial for Gather {
+    fn unreserved(&self) -> usize {
+        self.memory().min(WorkingMemory::UNCOUNTED)
+    }
+}
+
+/// A piece that has been read. Many may wait for one connection, so even a small one is counted.
+struct Scanned<C> {
+    result: C,
+    counts: ScanCounts,
+    _memory: Waiting,
 }
 
 impl Execution {
@@ -165,9 +191,12 @@ impl Execution {
         if self.route.streams {
             let mut results = pool.map_ordered(tasks::<Matches>(shared.clone(), pieces, home));
             self.route.filter = Filter::default();
-            while self.window.left > 0
-                && let Some(result) = results.next().await
-            {
+            drop(entry);
+            while self.window.left > 0 {
+                // It delays others only while it waits for its tasks, not while it waits for its client.
+                let entry = shared.backlog.enter(strides, workers);
+                let Some(result) = results.next().await else { break };
+                drop(entry);
                 let matches = self.account(host, result??);
                 let rows_read = self.report.rows_read;
                 self.spans = Spans::new(matches.spans, shared.context().access().reverse);
@@ -201,7 +230,8 @@ impl Execution {
         Ok(())
     }
 
-    fn account<T>(&mut self, host: &Host<'_>, (result, counts): (T, ScanCounts)) -> T {
+    fn account<T>(&mut self, host: &Host<'_>, scanned: Scanned<T>) -> T {
+        let Scanned { result, counts, .. } = scanned;
         host.engine.count_scan(counts);
         self.report.rows_read += counts.local_rows + counts.remote_rows;
         result
@@ -237,11 +267,11 @@ async fn pause(watch: &Watch, sink: &mut impl RowSink) -> Result<()> {
     if sink.is_gone() { Err(SqlError::client_gone()) } else { watch.check() }
 }
 
-fn tasks<C: Consumer + Default + Send>(
+fn tasks<C: Partial>(
     shared: Arc<Shared>,
     mut pieces: Pieces,
     home: NodeId,
-) -> impl Iterator<Item = (NodeId, impl Future<Output = Result<(C, ScanCounts)>> + Send)> + Send {
+) -> impl Iterator<Item = (NodeId, impl Future<Output = Result<Scanned<C>>> + Send)> + Send {
     std::iter::from_fn(move || {
         if pieces.is_empty() {
             return None;
@@ -254,14 +284,12 @@ fn tasks<C: Consumer + Default + Send>(
     })
 }
 
-async fn scan_piece<C: Consumer + Default>(
-    shared: Arc<Shared>,
-    piece: Piece,
-) -> Result<(C, ScanCounts)> {
+async fn scan_piece<C: Partial>(shared: Arc<Shared>, piece: Piece) -> Result<Scanned<C>> {
     let cx = shared.context();
     let mut spans = Spans::new(piece.spans, cx.access().reverse);
     let (mut consumer, mut counts) = (C::default(), ScanCounts::default());
     let (mut chunk, mut key) = (Vec::new(), Vec::new());
+    let mut memory = Waiting::default();
     while spans.rows > 0 && !consumer.is_done(&cx) {
         shared.watch.check()?;
         spans.take(cx.route.pace.stride, &mut chunk);
@@ -270,7 +298,10 @@ async fn scan_piece<C: Consumer + Default>(
         began.inspect(|began| shared.backlog.sample(began.elapsed()));
         let is_remote = piece.placed && current_node() != Some(piece.node);
         *(if is_remote { &mut counts.remote_rows } else { &mut counts.local_rows }) += read;
+        if let Some(account) = &cx.route.working_memory {
+            memory.grow_to(Waiting::FREE + consumer.unreserved(), account)?;
+        }
         yield_if_needed().await;
     }
-    Ok((consumer, counts))
+    Ok(Scanned { result: consumer, counts, _memory: memory })
 }

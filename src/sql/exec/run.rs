@@ -1,6 +1,7 @@
 //! The inline part of an execution. It never waits, and works in buffers that the session keeps.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::compare::integer;
 use super::emit::{Emit, Results, Window};
@@ -10,8 +11,8 @@ use super::group::takes_columns;
 use super::pace::Pace;
 use super::ranges::{Locator, Spans};
 use super::scan::{Consumer, Context, Route, scan};
-use crate::sql::engine::Engine;
 use crate::sql::error::{Result, SqlError};
+use crate::sql::memory::WorkingMemory;
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::report::{Report, StatementKind};
 use crate::sql::sink::RowSink;
@@ -72,9 +73,9 @@ pub(super) fn table_of<'a>(query: &Query, snapshot: &'a Snapshot) -> Option<&'a 
 }
 
 impl Execution {
-    /// An execution whose large buffers draw on the working memory of `engine`.
-    pub fn new(engine: &Engine) -> Self {
-        let working_memory = Some(engine.working_memory().clone());
+    /// An execution whose large buffers draw on `memory`.
+    pub fn new(memory: &Arc<WorkingMemory>) -> Self {
+        let working_memory = Some(Arc::clone(memory));
         Self { route: Route { working_memory, ..Route::default() }, ..Self::default() }
     }
 

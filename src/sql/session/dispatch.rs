@@ -4,7 +4,9 @@
 //! [`Work`] and runs in a boxed future, which keeps a connection's own future small.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::detached::DetachedRead;
 use super::plans;
 use super::prepared::{Form, Prepared, is_planned};
 use super::state::Session;
@@ -12,7 +14,7 @@ use super::transaction::{Control, Options};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::pooled::Host;
 use crate::sql::exec::run::Step;
-use crate::sql::memory::WorkingMemory;
+use crate::sql::memory::{Waiting, WorkingMemory};
 use crate::sql::plan::bind::Scope;
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::report::StatementKind;
@@ -77,6 +79,32 @@ impl Session {
         Ok(())
     }
 
+    /// As [`Session::execute`], but a read that does not finish inline is returned, to be finished
+    /// apart from the session. Its result has been begun in `sink`.
+    pub async fn execute_detached(
+        &mut self,
+        prepared: &mut Prepared,
+        sink: &mut impl RowSink,
+    ) -> Result<Option<DetachedRead>> {
+        match self.start_prepared(prepared, sink)? {
+            Some(Work::Read { step, query, snapshot }) => {
+                return DetachedRead::new(self, step, query, snapshot).map(Some);
+            }
+            Some(work) => {
+                let scope = prepared.scope.clone();
+                self.carry_on(work, &prepared.text, Extent::Statement, scope, sink).await?;
+            }
+            None => {}
+        }
+        self.trim();
+        Ok(None)
+    }
+
+    pub(super) fn read_time_limit(&self) -> Option<Duration> {
+        let limit = self.variables.max_execution_time.or(self.limits.max_execution_time);
+        limit.filter(|limit| !limit.is_zero())
+    }
+
     #[inline]
     fn begin_statement(&mut self) {
         self.execution.begin_statement();
@@ -99,8 +127,7 @@ impl Session {
     #[inline]
     fn trim(&mut self) {
         if self.execution.params.slots.memory() + self.shape.len() > WorkingMemory::KEPT {
-            self.execution.shrink();
-            self.shape = Vec::new();
+            self.free_spare_bytes();
         }
     }
 
@@ -179,7 +206,7 @@ impl Session {
                 .collect();
             let compiled = self.prepared_plan(&prepared.text, &prepared.scope, &signature, &reader);
             let fresh = self.settle_snapshot(compiled, was_open)?;
-            let claim = prepared.claim.as_ref().map(|_| fresh.claim(self.engine.working_memory()));
+            let claim = prepared.claim.as_ref().map(|_| fresh.claim(self.memory()));
             match claim.transpose() {
                 Ok(claim) if fresh.reusable => (*query, prepared.claim) = (fresh, claim),
                 // There is no room to keep it, or the variables in it may be large by now.
@@ -287,19 +314,17 @@ impl Session {
         scope: Scope,
         sink: &mut impl RowSink,
     ) -> Result<()> {
-        let time_limit = self.variables.max_execution_time.or(self.limits.max_execution_time);
-        let running = self.process.run(
-            sql,
-            time_limit.filter(|limit| !limit.is_zero() && matches!(work, Work::Read { .. })),
-        );
+        let time_limit = self.read_time_limit().filter(|_| matches!(work, Work::Read { .. }));
+        let running = self.process.run(sql, time_limit);
         let cursor = Cursor::new(sql, scope.dialect)?;
         // These stay for as long as the client or the writer's lock keeps the statement waiting.
-        let _memory = self.reserve(match &work {
-            // A read that waits has a second copy of its parameters, for its tasks.
-            Work::Read { query, .. } => query.memory + 2 * self.execution.params.slots.memory(),
+        let bytes = match &work {
+            Work::Read { query, .. } => query.memory + self.execution.memory_while_waiting(),
             Work::Locked(query) => query.memory + self.execution.params.slots.memory(),
             Work::Control(_) | Work::Command => 0,
-        })?;
+        };
+        let mut memory = Waiting::default();
+        memory.grow_to(bytes, self.memory())?;
         let result = match work {
             Work::Read { step, query, snapshot } => {
                 let host = Host {

@@ -9,6 +9,7 @@ mod create_table;
 mod ddl;
 mod delimited;
 mod describe;
+mod detached;
 mod dispatch;
 mod empty_tables;
 mod environment;
@@ -26,5 +27,6 @@ mod variables;
 mod wanted;
 mod write;
 
+pub use detached::{DetachedRead, TimeLeft};
 pub use prepared::Prepared;
 pub use state::Session;

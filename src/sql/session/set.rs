@@ -47,7 +47,8 @@ impl Session {
             cursor.finish("SET ...")?;
         }
         let bytes = changed.memory();
-        self.variables_memory.grow_to(bytes, self.engine.working_memory())?;
+        let memory = self.memory().clone();
+        self.variables_memory.grow_to(bytes, &memory)?;
         if changed.autocommit && !self.variables.autocommit {
             self.commit().await?;
         }

@@ -9,7 +9,7 @@ use crate::sql::engine::Engine;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::run::{Execution, Settings};
 use crate::sql::limits::Limits;
-use crate::sql::memory::{Holding, Reservation};
+use crate::sql::memory::{Holding, Reservation, WorkingMemory};
 use crate::sql::process::{Login, Process};
 use crate::sql::report::Report;
 use crate::sql::sink::{ResultColumn, Status};
@@ -24,6 +24,7 @@ const KEPT_WARNINGS: usize = 64;
 pub struct Session {
     pub(super) engine: Arc<Engine>,
     pub(super) process: Arc<Process>,
+    memory: Arc<WorkingMemory>,
     pub(super) limits: Limits,
     pub(super) limits_version: u64,
     pub(super) variables: Variables,
@@ -71,6 +72,7 @@ impl Session {
         login: Login,
         disconnect: impl Fn() + Send + Sync + 'static,
     ) -> Self {
+        let memory = engine.memory_of(&login);
         let process = Arc::new(Process::new(login, Box::new(disconnect)));
         engine.register(&process);
         Self {
@@ -81,7 +83,8 @@ impl Session {
             variables: Variables::default(),
             variables_memory: Holding::default(),
             transaction: TransactionState::default(),
-            execution: Execution::new(engine),
+            execution: Execution::new(&memory),
+            memory,
             shape: Vec::new(),
             warnings: Warnings::default(),
             last_insert_id: 0,
@@ -200,10 +203,27 @@ impl Session {
         }
     }
 
+    /// The account's share of the memory that all sessions' buffers draw on.
+    #[inline]
+    pub fn memory(&self) -> &Arc<WorkingMemory> {
+        &self.memory
+    }
+
+    /// The bytes that it keeps between statements only to save allocations.
+    pub fn spare_bytes(&self) -> usize {
+        self.execution.memory() + self.shape.capacity()
+    }
+
+    /// Frees what [`Session::spare_bytes`] counts.
+    pub fn free_spare_bytes(&mut self) {
+        self.execution.shrink();
+        self.shape = Vec::new();
+    }
+
     /// Draws `bytes` from the server's working memory.
     pub(super) fn reserve(&self, bytes: usize) -> Result<Reservation> {
         let mut memory: Reservation = Reservation::default();
-        memory.grow_to(bytes, self.engine.working_memory()).map(|()| memory)
+        memory.grow_to(bytes, &self.memory).map(|()| memory)
     }
 
     pub(super) fn unlock_tables(&mut self) {
