@@ -7,6 +7,8 @@ use crate::store;
 pub(super) type Result<T, E = SqlError> = std::result::Result<T, E>;
 
 const CLIENT_GONE: u16 = 1158;
+/// How much of a user's text a message quotes.
+pub(super) const EXCERPT_BYTES: usize = 80;
 
 /// Why a statement failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,10 +65,12 @@ impl SqlError {
         Self::invalid(1235, format!("numapool doesn't support {construct}"))
     }
 
-    pub(super) fn syntax(sql: &[u8], offset: usize) -> Self {
-        let (before, after) = sql.split_at(offset.min(sql.len()));
-        let line = memchr::memchr_iter(b'\n', before).count() + 1;
-        let near = excerpt(after);
+    /// A syntax error in a part of a statement whose place is not known.
+    pub(super) fn syntax(part: &[u8]) -> Self {
+        Self::syntax_near(&excerpt(part), 1)
+    }
+
+    pub(super) fn syntax_near(near: &str, line: usize) -> Self {
         Self::invalid(
             1064,
             format!("You have an error in your SQL syntax near '{near}' at line {line}"),
@@ -104,7 +108,7 @@ impl SqlError {
 
 /// The start of some user text, short enough to quote in a message.
 pub(super) fn excerpt(text: &[u8]) -> String {
-    String::from_utf8_lossy(&text[..text.len().min(80)]).into_owned()
+    String::from_utf8_lossy(&text[..text.len().min(EXCERPT_BYTES)]).into_owned()
 }
 
 /// Refuses the first of `constructs` that is present.

@@ -26,7 +26,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            max_sql_bytes: 64 << 20,
+            max_sql_bytes: 256 << 20,
             max_nesting: 64,
             max_query_memory: 256 << 20,
             max_working_memory: usize::MAX,

@@ -1,8 +1,10 @@
 //! Where results go: the interface that a wire protocol implements.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::error::{Result, SqlError};
+use super::exec::emit::Results;
 use super::memory::WorkingMemory;
 use crate::store::{Collation, ColumnType, TableDef, Value};
 
@@ -21,6 +23,16 @@ pub struct Status {
     pub results: Option<Collation>,
     /// How many warnings the statement left.
     pub warnings: u16,
+}
+
+impl Status {
+    /// A name or a message, in the character set that the client gets its results in.
+    pub fn encode(self, text: &str) -> Cow<'_, [u8]> {
+        match self.results {
+            Some(collation) if !text.is_ascii() => Results::of(collation).encode(text).into(),
+            _ => text.as_bytes().into(),
+        }
+    }
 }
 
 /// The result of a statement that returns no rows.

@@ -114,7 +114,7 @@ pub fn prepared(
     });
     for ty in params {
         out.packet(|out| {
-            put_definition(out, ["", "", "", "?", ""], WireType::of(ty, status.results))
+            put_definition(out, ["", "", "", "?", ""], WireType::of(ty, status.results), status)
         });
     }
     if !params.is_empty() {
@@ -151,13 +151,13 @@ fn put_column(out: &mut Vec<u8>, column: &ResultColumn, status: Status) {
         | flag::when(column.primary_key, flag::PRIMARY_KEY)
         | flag::when(column.auto_increment, flag::AUTO_INCREMENT);
     let ResultColumn { database, table, original_table, name, original_name, .. } = column;
-    put_definition(out, [database, table, original_table, name, original_name], ty);
+    put_definition(out, [database, table, original_table, name, original_name], ty, status);
 }
 
-fn put_definition(out: &mut Vec<u8>, names: [&str; 5], ty: WireType) {
+fn put_definition(out: &mut Vec<u8>, names: [&str; 5], ty: WireType, status: Status) {
     const FIXED_FIELDS: u8 = 12;
     put_counted(out, b"def");
-    names.iter().for_each(|name| put_counted(out, name.as_bytes()));
+    names.iter().for_each(|name| put_counted(out, &status.encode(name)));
     out.push(FIXED_FIELDS);
     out.extend(ty.collation.to_le_bytes());
     out.extend(ty.max_bytes.to_le_bytes());
@@ -218,7 +218,9 @@ impl WireType {
             ColumnType::Char { len, collation } => string(types::STRING, len, collation, 0),
             ColumnType::VarChar { len, collation } => string(types::VAR_STRING, len, collation, 0),
             ColumnType::Text { max_bytes, collation } => {
-                string(types::BLOB, max_bytes, collation, flag::BLOB)
+                let converted = string(types::BLOB, max_bytes, collation, flag::BLOB);
+                // Its limit is in bytes, and only a conversion can make more of them.
+                if results.is_some() { converted } else { Self { max_bytes, ..converted } }
             }
             ColumnType::Enum { ref labels, collation } => {
                 let longest = labels.iter().map(|label| label.chars().count()).max().unwrap_or(0);

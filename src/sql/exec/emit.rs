@@ -43,6 +43,26 @@ impl Results {
             .unwrap_or(Self::Unconverted)
     }
 
+    /// `text` in this encoding. As in MySQL, a character that it lacks becomes `?`.
+    pub fn encode(self, text: &str) -> Vec<u8> {
+        let mut out = Vec::with_capacity(text.len());
+        for character in text.chars() {
+            let mut buffer = [0; 4];
+            let utf8 = character.encode_utf8(&mut buffer);
+            match self {
+                Self::Latin1 => out.push(if let (byte, _, false) = WINDOWS_1252.encode(utf8) {
+                    byte[0]
+                } else {
+                    b'?'
+                }),
+                Self::Utf8mb3 if utf8.len() > 3 => out.push(b'?'),
+                Self::Ascii if utf8.len() > 1 => out.push(b'?'),
+                _ => out.extend_from_slice(utf8.as_bytes()),
+            }
+        }
+        out
+    }
+
     #[inline]
     pub fn collation(self) -> Option<Collation> {
         match self {
@@ -231,7 +251,6 @@ pub fn send_text(
     }
 }
 
-/// As in MySQL, a character that the client's character set lacks becomes `?`.
 #[cold]
 fn send_transcoded(
     sink: &mut impl RowSink,
@@ -243,20 +262,6 @@ fn send_transcoded(
     let is_latin1 = column.ty.collation().is_some_and(|collation| collation.charset() == "latin1");
     let results =
         if results == Results::Unconverted && is_latin1 { Results::Latin1 } else { results };
-    let mut out = Vec::with_capacity(text.len());
-    for character in String::from_utf8_lossy(text).chars() {
-        let mut buffer = [0; 4];
-        let utf8 = character.encode_utf8(&mut buffer);
-        match results {
-            Results::Latin1 => out.push(if let (byte, _, false) = WINDOWS_1252.encode(utf8) {
-                byte[0]
-            } else {
-                b'?'
-            }),
-            Results::Utf8mb3 if utf8.len() > 3 => out.push(b'?'),
-            Results::Ascii if utf8.len() > 1 => out.push(b'?'),
-            _ => out.extend_from_slice(utf8.as_bytes()),
-        }
-    }
+    let out = results.encode(&String::from_utf8_lossy(text));
     sink.value(index, column, Value::Text(&out));
 }

@@ -106,7 +106,7 @@ impl<'a> Parameters<'a> {
 
     /// The value in `slot`, in the type that it was sent or written in.
     pub fn as_sent(&self, slot: usize, collation: Collation) -> Result<Typed> {
-        let tag = self.signature.get(slot).ok_or_else(|| SqlError::syntax(b"?", 0))?;
+        let tag = self.signature.get(slot).ok_or_else(|| SqlError::syntax(b"?"))?;
         Ok(Typed::tagged(Expr::Slot(slot), *tag, collation))
     }
 

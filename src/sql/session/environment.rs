@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sqlparser::ast;
 
-use super::listing::text;
+use super::listing::{number, text};
 use super::state::Session;
 use super::variables;
 use super::{catalog, empty_tables, wanted};
@@ -45,6 +45,8 @@ impl Environment for Session {
             Some((false, "character_set_database")) => {
                 Ok(text(self.database_collation().charset()))
             }
+            Some((false, "warning_count")) => Ok(number(self.warnings.count())),
+            Some((false, "error_count")) => Ok(number(self.warnings.error_count())),
             Some((false, name)) => variables.get(name, limits),
         }
     }

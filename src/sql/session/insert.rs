@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::inserter::{Inserter, OnDuplicate};
+use super::review::Review;
 use super::state::Session;
 use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError};
@@ -128,7 +129,10 @@ impl Session {
         };
         cursor.finish("INSERT ...")?;
 
+        let review = Review::new(self, head.ignore);
         for row in 0..rows.count {
+            let values = (&rows.values, row * targets.len());
+            review.row(def, &targets, values, row as u64 + 1, &mut self.warnings)?;
             inserter.insert(&rows.values, row * targets.len(), &mut self.warnings)?;
             if (row + 1) % ROWS_PER_SLICE == 0 {
                 yield_if_needed().await;
@@ -148,7 +152,7 @@ impl Session {
                 1 => String::new(),
                 records => format!(
                     "Records: {records}  Duplicates: {duplicates}  Warnings: {}",
-                    counts.skipped
+                    self.warnings.count()
                 ),
             },
         };

@@ -19,12 +19,14 @@ mod listing;
 mod load;
 mod plans;
 mod prepared;
+mod review;
 mod set;
 mod show;
 mod state;
 mod transaction;
 mod variables;
 mod wanted;
+mod warnings;
 mod write;
 
 pub use detached::{DetachedRead, TimeLeft};

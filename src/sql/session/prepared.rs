@@ -7,13 +7,13 @@ use super::transaction::Control;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::memory::{Claim, WorkingMemory};
 use crate::sql::plan::bind::Scope;
+use crate::sql::plan::parameters::Place;
 use crate::sql::plan::query::{Action, Query};
-use crate::sql::plan::types;
 use crate::sql::sink::ResultColumn;
 use crate::sql::text::cursor::Cursor;
 use crate::sql::text::lexer::Token;
 use crate::sql::values::Tag;
-use crate::store::{Collation, ColumnType};
+use crate::store::ColumnType;
 
 const MAX_PARAMETERS: usize = u16::MAX as usize;
 
@@ -42,7 +42,7 @@ impl Prepared {
         self.param_types.len()
     }
 
-    /// A type to announce for each parameter. Any type may be bound.
+    /// The type that each parameter's place expects, by which some drivers encode it. Any type may be bound.
     pub fn param_types(&self) -> &[ColumnType] {
         &self.param_types
     }
@@ -112,7 +112,10 @@ impl Session {
             self.check_command(cursor, &scope)?;
             Control::parse(cursor)?.map_or(Form::Text, Form::Control)
         };
-        let param_types = vec![types::string(Collation::default()); end.parameters];
+        let param_types = match &form {
+            Form::Query(query) => query.places.iter().map(|place| place.ty()).collect(),
+            _ => vec![Place::Any.ty(); end.parameters],
+        };
         let plan_memory = if let Form::Query(query) = &form { query.memory } else { 0 };
         Ok(Prepared { text: sql.into(), scope, form, param_types, plan_memory, claim: None })
     }

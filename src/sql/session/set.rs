@@ -23,32 +23,29 @@ impl Session {
         scope: &Scope,
         watch: &Watch,
     ) -> Result<()> {
-        let mut changed = self.variables.clone();
+        let (mut changed, mut next) = (self.variables.clone(), self.transaction.options);
         if cursor.eat("TRANSACTION")? {
-            if self.transaction.is_open() {
-                return Err(SqlError::new(
-                    1568,
-                    "25001",
-                    "Transaction characteristics can't be changed while a transaction is in progress",
-                ));
-            }
+            self.check_no_transaction()?;
             self.transaction.options =
                 characteristics(&mut cursor, &mut changed, self.transaction.options)?;
             return Ok(());
         } else if cursor.eat_all(&["SESSION", "TRANSACTION"])? {
-            characteristics(&mut cursor, &mut changed, Options::default())?;
+            let set = characteristics(&mut cursor, &mut changed, Options::default())?;
+            next.read_only = next.read_only.filter(|_| set.read_only.is_none());
+            next.read_committed = next.read_committed.filter(|_| set.read_committed.is_none());
         } else {
-            self.assign_variable(&mut cursor, scope, &mut changed)?;
+            self.assign_variable(&mut cursor, scope, &mut changed, &mut next)?;
             while cursor.eat(",")? {
                 yield_if_needed().await;
                 watch.check()?;
-                self.assign_variable(&mut cursor, scope, &mut changed)?;
+                self.assign_variable(&mut cursor, scope, &mut changed, &mut next)?;
             }
             cursor.finish("SET ...")?;
         }
         let bytes = changed.memory();
         let memory = self.memory().clone();
         self.variables_memory.grow_to(bytes, &memory)?;
+        let was_open = self.transaction.is_open();
         if changed.autocommit && !self.variables.autocommit {
             self.commit().await?;
         }
@@ -56,17 +53,30 @@ impl Session {
             // An open transaction keeps the characteristics that it began with.
             self.transaction.options.read_only.get_or_insert(self.variables.read_only);
             self.transaction.options.read_committed.get_or_insert(self.variables.read_committed);
+        } else if !was_open {
+            self.transaction.options = next;
         }
         self.variables = changed;
         self.variables_memory.shrink_to(bytes);
         Ok(())
     }
 
+    fn check_no_transaction(&self) -> Result<()> {
+        if self.transaction.is_open() {
+            let message =
+                "Transaction characteristics can't be changed while a transaction is in progress";
+            return Err(SqlError::new(1568, "25001", message));
+        }
+        Ok(())
+    }
+
+    /// Reads one assignment into `changed`, or into the options of the `next` transaction.
     fn assign_variable(
         &self,
         cursor: &mut Cursor<'_>,
         scope: &Scope,
         changed: &mut Variables,
+        next: &mut Options,
     ) -> Result<()> {
         if cursor.eat("NAMES")? {
             changed.set_names(names(cursor)?);
@@ -75,6 +85,9 @@ impl Session {
             changed.set_names(names(cursor)?);
             let collation = text(self.database_collation().name());
             return changed.set("collation_connection", collation.as_value());
+        } else if cursor.eat_all(&["GLOBAL", "INNODB_STATS_AUTO_RECALC", "="])? {
+            // A dump of all databases turns off the sampling of statistics, which numapool does not have.
+            return cursor.take().map(drop);
         } else if cursor.token.is_any(&[
             "GLOBAL",
             "PERSIST",
@@ -86,7 +99,8 @@ impl Session {
             return Err(cursor.unexpected("SET"));
         }
         cursor.eat_any(&["SESSION", "LOCAL"])?;
-        let target = if cursor.token.kind == Kind::Variable {
+        let is_marked = cursor.token.kind == Kind::Variable;
+        let target = if is_marked {
             literal::name(&cursor.take()?, cursor.dialect())?
         } else {
             format!("@@{}", cursor.name()?)
@@ -108,15 +122,28 @@ impl Session {
             }
             Some((global, name)) => {
                 refuse(&[(global, "SET GLOBAL")])?;
-                let next = cursor.peek()?;
+                let after = cursor.peek()?;
                 let is_word =
-                    cursor.token.kind == Kind::Word && (next.kind == Kind::End || next.is(","));
+                    cursor.token.kind == Kind::Word && (after.kind == Kind::End || after.is(","));
                 let value = match is_word && !cursor.token.is_any(&["NULL", "TRUE", "FALSE"]) {
                     true if cursor.eat("DEFAULT")? => variables::global(name, &self.limits)?,
                     true => text(&cursor.name()?),
                     false => self.variable_value(cursor, scope)?.0,
                 };
-                changed.set(name, value.as_value())
+                let Some(characteristic) = Characteristic::named(name) else {
+                    return changed.set(name, value.as_value());
+                };
+                // With `@@` and no scope, this means `SET TRANSACTION`. Otherwise it overrides that.
+                *characteristic.option(next) = if is_marked && !target.contains('.') {
+                    self.check_no_transaction()?;
+                    let mut once = Variables::default();
+                    once.set(name, value.as_value())?;
+                    Some(characteristic.value(&once))
+                } else {
+                    changed.set(name, value.as_value())?;
+                    None
+                };
+                Ok(())
             }
         }
     }
@@ -133,6 +160,37 @@ impl Session {
             cursor.expect(")")?;
         }
         Ok(value)
+    }
+}
+
+/// A variable that can be set for the next transaction alone.
+#[derive(Clone, Copy)]
+enum Characteristic {
+    ReadOnly,
+    Isolation,
+}
+
+impl Characteristic {
+    fn named(name: &str) -> Option<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "transaction_read_only" | "tx_read_only" => Some(Self::ReadOnly),
+            "transaction_isolation" | "tx_isolation" => Some(Self::Isolation),
+            _ => None,
+        }
+    }
+
+    fn option(self, options: &mut Options) -> &mut Option<bool> {
+        match self {
+            Self::ReadOnly => &mut options.read_only,
+            Self::Isolation => &mut options.read_committed,
+        }
+    }
+
+    fn value(self, variables: &Variables) -> bool {
+        match self {
+            Self::ReadOnly => variables.read_only,
+            Self::Isolation => variables.read_committed,
+        }
     }
 }
 

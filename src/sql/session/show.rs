@@ -45,10 +45,13 @@ impl Session {
     pub(super) fn show(&mut self, mut cursor: Cursor<'_>, scope: &Scope) -> Result<Listing> {
         let snapshot =
             self.transaction.read(self.engine.store(), self.transaction.pinned.is_some())?;
+        if !cursor.peek()?.is_any(&["WARNINGS", "ERRORS"]) {
+            self.warnings.clear();
+        }
         let mut limit = self.variables.select_limit;
         let mut listing = if cursor.take()?.is("SHOW") {
             // MySQL runs the others as queries, which `sql_select_limit` applies to.
-            let unlimited = ["CREATE", "WARNINGS", "PROCESSLIST"];
+            let unlimited = ["CREATE", "WARNINGS", "ERRORS", "PROCESSLIST"];
             let subject = if cursor.token.is_any(&["FULL", "SESSION", "LOCAL", "GLOBAL"]) {
                 cursor.peek()?
             } else {
@@ -132,16 +135,8 @@ impl Session {
                 &["Variable_name", "Value"],
                 [vec![text("Threads_connected"), text(&self.engine.session_count().to_string())]],
             ),
-            "WARNINGS" => {
-                let rows = self.warnings.kept.iter().map(|warning| {
-                    vec![
-                        text("Warning"),
-                        number(u64::from(warning.code())),
-                        text(warning.message()),
-                    ]
-                });
-                Listing::new(&["Level", "#Code", "Message"], rows)
-            }
+            "WARNINGS" => self.warnings.listing(false),
+            "ERRORS" => self.warnings.listing(true),
             "PROCESSLIST" => self.process_list(full),
             "COLLATION" => {
                 let row = |collation: &Collation| {

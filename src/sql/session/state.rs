@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::catalog;
 use super::transaction::TransactionState;
 use super::variables::Variables;
+pub(super) use super::warnings::Warnings;
 use crate::sql::engine::Engine;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::run::{Execution, Settings};
@@ -13,12 +15,10 @@ use crate::sql::memory::{Holding, Reservation, WorkingMemory};
 use crate::sql::process::{Login, Process};
 use crate::sql::report::Report;
 use crate::sql::sink::{ResultColumn, Status};
-use crate::sql::text::cursor::{CATALOG, no_database};
+use crate::sql::text::cursor::no_database;
+use crate::sql::text::literal;
 use crate::sql::values::Params;
 use crate::store::Collation;
-
-/// The most warnings that `SHOW WARNINGS` lists.
-const KEPT_WARNINGS: usize = 64;
 
 /// One client's database, variables and transaction. Dropping it rolls the transaction back.
 pub struct Session {
@@ -41,28 +41,6 @@ pub struct Session {
     pub(super) locks_tables: bool,
     /// The collation of the handshake, which a reset returns to.
     client_collation: Collation,
-}
-
-/// What the last statement skipped, and why.
-#[derive(Debug, Default)]
-pub(super) struct Warnings {
-    pub kept: Vec<SqlError>,
-    pub count: u64,
-}
-
-impl Warnings {
-    pub fn add(&mut self, warning: SqlError) {
-        self.count += 1;
-        if self.kept.len() < KEPT_WARNINGS {
-            self.kept.push(warning);
-        }
-    }
-
-    #[inline]
-    pub fn clear(&mut self) {
-        self.kept.clear();
-        self.count = 0;
-    }
 }
 
 impl Session {
@@ -96,11 +74,19 @@ impl Session {
         }
     }
 
+    /// A name that the client sent outside a statement, in its own character set.
+    pub fn decode_name(&self, name: &[u8]) -> Result<String> {
+        literal::decode(name.to_vec(), self.variables.scope.dialect)
+    }
+
+    /// Keeps the error that the client was sent, for `SHOW WARNINGS`.
+    pub fn record_error(&mut self, error: SqlError) {
+        self.warnings.fail(error);
+    }
+
     /// Makes `name` the default database.
     pub fn use_database(&mut self, name: &str) -> Result<()> {
-        if !name.eq_ignore_ascii_case(CATALOG)
-            && self.engine.store().read().database(name).is_none()
-        {
+        if !catalog::has_database(&self.engine.store().read(), name) {
             return Err(SqlError::unknown_database(name));
         }
         self.set_database(Some(name.to_owned()));
@@ -160,7 +146,7 @@ impl Session {
             no_backslash_escapes: self.variables.scope.dialect.no_backslash_escapes,
             more_results: self.more_results,
             results: self.variables.results.collation(),
-            warnings: self.warnings.count.try_into().unwrap_or(u16::MAX),
+            warnings: self.warnings.count().try_into().unwrap_or(u16::MAX),
         }
     }
 

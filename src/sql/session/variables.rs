@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::listing::text;
+use super::review::ZeroDates;
 use crate::sql::engine::SERVER_VERSION;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::emit::Results;
@@ -67,6 +68,7 @@ const VARIABLES: &[(&str, &str, Rule)] = &[
     ("information_schema_stats_expiry", "0", Inert),
     ("init_connect", "", ReadOnly),
     ("innodb_lock_wait_timeout", "", Honoured),
+    ("innodb_stats_auto_recalc", "ON", ReadOnly),
     ("interactive_timeout", "31536000", Inert),
     ("license", env!("CARGO_PKG_LICENSE"), ReadOnly),
     ("local_infile", "ON", ReadOnly),
@@ -85,7 +87,7 @@ const VARIABLES: &[(&str, &str, Rule)] = &[
     ("sql_auto_is_null", "OFF", Fixed),
     ("sql_log_bin", "ON", Inert),
     ("sql_mode", DEFAULT_SQL_MODE, Honoured),
-    ("sql_notes", "ON", Inert),
+    ("sql_notes", "ON", Honoured),
     ("sql_quote_show_create", "ON", Fixed),
     ("sql_safe_updates", "OFF", Fixed),
     ("sql_select_limit", "18446744073709551615", Honoured),
@@ -109,7 +111,9 @@ pub struct Variables {
     pub read_only: bool,
     pub read_committed: bool,
     pub keeps_zero_ids: bool,
+    pub zero_dates: ZeroDates,
     pub allows_zero_dates: bool,
+    pub keeps_notes: bool,
     pub select_limit: u64,
     /// `None` follows the server's limits.
     pub lock_wait_timeout: Option<Duration>,
@@ -130,7 +134,9 @@ impl Default for Variables {
             read_only: false,
             read_committed: false,
             keeps_zero_ids: false,
+            zero_dates: ZeroDates::default(),
             allows_zero_dates: false,
+            keeps_notes: true,
             select_limit: u64::MAX,
             lock_wait_timeout: None,
             max_execution_time: None,
@@ -278,6 +284,7 @@ impl Variables {
             ("autocommit", _) => self.autocommit = number()? == 1,
             ("foreign_key_checks", _) => self.foreign_key_checks = number()? == 1,
             ("transaction_read_only", _) => self.read_only = number()? == 1,
+            ("sql_notes", _) => self.keeps_notes = number()? == 1,
             ("sql_select_limit", _) => self.select_limit = number()?,
             ("innodb_lock_wait_timeout", _) => {
                 let seconds = number()?.clamp(1, MAX_LOCK_WAIT_SECONDS);
@@ -334,7 +341,9 @@ impl Variables {
         self.scope.dialect.pipes_as_concat = has("PIPES_AS_CONCAT");
         self.scope.dialect.no_backslash_escapes = has("NO_BACKSLASH_ESCAPES");
         self.keeps_zero_ids = has("NO_AUTO_VALUE_ON_ZERO");
-        self.allows_zero_dates = !has("NO_ZERO_DATE");
+        self.zero_dates =
+            ZeroDates { whole: !has("NO_ZERO_DATE"), partial: !has("NO_ZERO_IN_DATE") };
+        self.allows_zero_dates = self.zero_dates.allows_any();
         Ok(SQL_MODES.into_iter().filter(|mode| has(mode)).collect::<Vec<_>>().join(","))
     }
 }

@@ -4,13 +4,27 @@ use std::borrow::Cow;
 
 use encoding_rs::WINDOWS_1252;
 
-use crate::sql::error::{Result, SqlError};
+use super::lexer::Dialect;
+use crate::sql::error::{EXCERPT_BYTES, Result, SqlError};
 use crate::sql::values::{Form, Values};
 use crate::store::{Collation, TableDef, Value};
 
 /// MySQL's latin1 is Windows code page 1252.
 pub fn to_utf8(text: &[u8]) -> Cow<'_, str> {
     WINDOWS_1252.decode_without_bom_handling(text).0
+}
+
+/// Some text of a client, for a name or a message.
+pub fn readable(text: &[u8], dialect: Dialect) -> Cow<'_, str> {
+    if dialect.latin1 { to_utf8(text) } else { String::from_utf8_lossy(text) }
+}
+
+/// The error of a statement that is wrong at `offset`.
+#[cold]
+pub fn syntax_error(sql: &[u8], offset: usize, dialect: Dialect) -> SqlError {
+    let (before, after) = sql.split_at(offset.min(sql.len()));
+    let line = memchr::memchr_iter(b'\n', before).count() + 1;
+    SqlError::syntax_near(&readable(&after[..after.len().min(EXCERPT_BYTES)], dialect), line)
 }
 
 /// Decodes those of `params` that were sent as text.

@@ -313,6 +313,6 @@ impl<'a> Lexer<'a> {
     }
 
     pub fn error(&self, offset: usize) -> SqlError {
-        SqlError::syntax(self.sql, offset)
+        super::latin1::syntax_error(self.sql, offset, self.dialect)
     }
 }

@@ -65,7 +65,7 @@ fn hex_bytes(text: &[u8]) -> Result<Vec<u8>> {
         [b'0', b'x', digits @ ..] => [&b"0"[..digits.len() % 2], digits].concat(),
         _ => text[2..text.len() - 1].to_vec(),
     };
-    hex::decode(digits).map_err(|_| SqlError::syntax(text, 0))
+    hex::decode(digits).map_err(|_| SqlError::syntax(text))
 }
 
 /// What the character after a backslash stands for.
@@ -108,13 +108,18 @@ pub fn name(token: &Token<'_>, dialect: Dialect) -> Result<String> {
         ),
         bare => bytes.extend_from_slice(bare),
     }
+    decode(bytes, dialect)
+}
+
+/// A name in the client's character set, without quotes.
+pub fn decode(bytes: Vec<u8>, dialect: Dialect) -> Result<String> {
     if dialect.latin1 {
         return Ok(latin1::to_utf8(&bytes).into_owned());
     }
-    String::from_utf8(bytes).map_err(|_| {
+    String::from_utf8(bytes).map_err(|error| {
         SqlError::general(
             1300,
-            format!("Invalid utf8mb4 character string: '{}'", excerpt(token.text)),
+            format!("Invalid utf8mb4 character string: '{}'", excerpt(error.as_bytes())),
         )
     })
 }

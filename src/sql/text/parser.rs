@@ -12,9 +12,9 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token as Ast, Word};
 
 use super::cursor::Cursor;
-use super::lexer::{Kind, Token};
-use super::literal;
+use super::lexer::{Dialect, Kind, Token};
 use super::shape::Lifting;
+use super::{latin1, literal};
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::values::Values;
 
@@ -74,7 +74,7 @@ pub fn check_alias(name: &ast::Ident) -> Result<String> {
         .chain(&["ON"])
         .any(|keyword| keyword.eq_ignore_ascii_case(&name.value));
     if is_keyword && name.quote_style.is_none() || name.quote_style == Some(VARIABLE) {
-        return Err(SqlError::syntax(name.value.as_bytes(), 0));
+        return Err(SqlError::syntax(name.value.as_bytes()));
     }
     Ok(name.value.clone())
 }
@@ -83,6 +83,7 @@ pub fn check_alias(name: &ast::Ident) -> Result<String> {
 #[derive(Default)]
 pub struct Tokens<'a> {
     sql: &'a [u8],
+    dialect: Dialect,
     tokens: Vec<Ast>,
     offsets: Vec<usize>,
     operators: usize,
@@ -111,7 +112,13 @@ impl<'a> Tokens<'a> {
     pub fn read(cursor: &mut Cursor<'a>, extent: Extent, max_nesting: usize) -> Result<Self> {
         let (tokens, offsets) =
             (Vec::with_capacity(USUAL_TOKENS), Vec::with_capacity(USUAL_TOKENS));
-        let mut this = Self { sql: cursor.lexer().sql, tokens, offsets, ..Self::default() };
+        let mut this = Self {
+            sql: cursor.lexer().sql,
+            dialect: cursor.dialect(),
+            tokens,
+            offsets,
+            ..Self::default()
+        };
         this.is_dump = this.sql[cursor.token.start..].starts_with(DUMP_START);
         let mut lifting = Lifting::default();
         let (mut depth, mut prefixes, mut lifted) = (0, 0, 0);
@@ -181,7 +188,7 @@ impl<'a> Tokens<'a> {
                     Ast::Placeholder(format!("${}", lifted - 1))
                 }
                 Kind::Parameter if extent == Extent::Lifted => {
-                    return Err(SqlError::syntax(this.sql, token.start));
+                    return Err(this.syntax_error(token.start));
                 }
                 Kind::Parameter => Ast::Placeholder(format!("?{parameter}")),
                 Kind::Text if previous.is_any(&["AS", "COLLATE"]) => {
@@ -222,7 +229,7 @@ impl<'a> Tokens<'a> {
     ) -> Result<Ast> {
         let is_call = cursor.token.is("(");
         if token.text.starts_with(b"$$") {
-            return Err(SqlError::syntax(self.sql, token.start));
+            return Err(self.syntax_error(token.start));
         }
         if is_call && token.is_any(REFUSED_CALLS) {
             return Err(SqlError::unsupported(format_args!("the function {}", token.upper())));
@@ -280,14 +287,18 @@ impl<'a> Tokens<'a> {
             b"||" | b"|" | b"&" | b"^" | b"~" | b"!" | b"<<" | b">>" | b"->" | b"->>" | b":=" => {
                 return Err(SqlError::unsupported(format_args!("the operator {}", token.upper())));
             }
-            _ => return Err(SqlError::syntax(self.sql, token.start)),
+            _ => return Err(self.syntax_error(token.start)),
         })
     }
 
     /// The text of item `index` of the select list, which names its column.
     pub fn item_text(&self, index: usize) -> String {
         let text = self.items.get(index).map_or(&[][..], |item| &self.sql[item.clone()]);
-        String::from_utf8_lossy(&text[..text.len().min(255)]).into_owned()
+        latin1::readable(&text[..text.len().min(255)], self.dialect).into_owned()
+    }
+
+    fn syntax_error(&self, offset: usize) -> SqlError {
+        latin1::syntax_error(self.sql, offset, self.dialect)
     }
 
     /// About how many bytes it takes to parse and bind these.
@@ -323,14 +334,14 @@ impl<'a> Tokens<'a> {
                 .with_tokens(tokens);
             match rule(&mut parser) {
                 Ok(tree) if parser.index() >= count => then(&tree, &self),
-                Ok(_) => Err(SqlError::syntax(self.sql, self.offsets[parser.index()])),
+                Ok(_) => Err(self.syntax_error(self.offsets[parser.index()])),
                 Err(ParserError::RecursionLimitExceeded) => {
                     Err(SqlError::too_complex("its operators nest too deeply"))
                 }
-                Err(_) => Err(SqlError::syntax(
-                    self.sql,
-                    self.offsets[parser.index().saturating_sub(1).min(count)],
-                )),
+                Err(_) => {
+                    Err(self
+                        .syntax_error(self.offsets[parser.index().saturating_sub(1).min(count)]))
+                }
             }
         })
     }
