@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: (u32, u8, u8, &[u8])| {
             inbox.space()[0] = byte;
             inbox.received(1);
         }
-        while let Arrival::Command(place, _) = inbox.next_command(1 << 10) {
+        while let Arrival::Command(place, _) = inbox.next_command(1 << 10, true) {
             decode(inbox.payload(place));
         }
     }

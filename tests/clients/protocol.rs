@@ -54,7 +54,9 @@ fn command_line(program: &str, flags: &[&[&str]]) {
             client.args(["--local-infile=1", "--max-allowed-packet=64M", "-N", "app"]);
             client
         };
-        assert!(run(client().args(["-e", "status"])).contains("Compressed"), "{flags:?}");
+        // MySQL's client takes its own commands only with this, and MariaDB's has no such flag.
+        let status = run(client().args(["--loose-commands", "-e", "status"]));
+        assert!(status.contains("Compressed"), "{flags:?}: {status}");
         let script = fs::File::open(server.path("script.sql")).unwrap();
         assert!(run(client().stdin(script)) == expected, "{flags:?}");
     }

@@ -15,7 +15,7 @@ use crate::raw::packet;
 fn commands(mut stream: &[u8], step: usize) -> Vec<Vec<u8>> {
     let (mut inbox, mut commands) = (Inbox::default(), Vec::new());
     loop {
-        match inbox.next_command(usize::MAX) {
+        match inbox.next_command(usize::MAX, true) {
             Arrival::Command(place, _) => commands.push(inbox.payload(place).to_vec()),
             Arrival::Partial if stream.is_empty() => return commands,
             Arrival::Partial => {

@@ -115,7 +115,7 @@ impl<'a> Connection<'a> {
         let limit = limits.packet_size.0 as usize;
         loop {
             self.take_step().await;
-            let (sequence, command) = match inbox.next_command(limit) {
+            let (sequence, command) = match inbox.next_command(limit, self.wire.checks_order()) {
                 Arrival::Command(place, sequence) => (sequence, Ok(place)),
                 Arrival::TooLarge(sequence) => (sequence, Err(wire::too_large(limit))),
                 Arrival::OutOfOrder(sequence) => (sequence, Err(wire::out_of_order())),

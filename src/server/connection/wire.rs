@@ -58,6 +58,12 @@ impl Wire {
         Ok(())
     }
 
+    /// Whether the numbers of the client's packets mean anything. Inside frames, clients differ.
+    #[inline]
+    pub(super) fn checks_order(&self) -> bool {
+        self.compression.is_none()
+    }
+
     /// Makes the next packet answer the one with `sequence`. Under compression, clients expect it
     /// to go on from the number of their last frame.
     #[inline]
@@ -122,8 +128,7 @@ impl Wire {
         let mut header = [0; frame::HEADER];
         self.read_exact(&mut header).await?;
         let (length, sequence) = frame::parse_header(header);
-        // Clients differ in how they number the packets inside frames.
-        let is_in_order = sequence == self.out.sequence() || self.compression.is_some();
+        let is_in_order = sequence == self.out.sequence() || !self.checks_order();
         self.reply_to(sequence);
         if !is_in_order {
             return Err(out_of_order());

@@ -112,9 +112,10 @@ impl Inbox {
         self.unread.end += count;
     }
 
-    /// Takes the next command, if it is whole and at most `limit` bytes long.
+    /// Takes the next command, if it is whole and at most `limit` bytes long. Its fragments must
+    /// be numbered from 0 if it `checks_order`.
     #[inline]
-    pub fn next_command(&mut self, limit: usize) -> Arrival {
+    pub fn next_command(&mut self, limit: usize, checks_order: bool) -> Arrival {
         let (mut at, mut total, mut fragments) = (self.unread.start, 0, 0);
         loop {
             let Some(&header) = self.buffer[at..self.unread.end].first_chunk() else {
@@ -122,7 +123,7 @@ impl Inbox {
             };
             let (length, sequence) = parse_header(header);
             (at, total) = (at + HEADER + length, total + length);
-            if sequence != fragments as u8 {
+            if sequence != fragments as u8 && checks_order {
                 return Arrival::OutOfOrder(sequence);
             } else if total > limit {
                 return Arrival::TooLarge(sequence);

@@ -1,5 +1,8 @@
 """Uses Connector/Python with compression. Arguments: the port, root's password and a file of rows."""
 
+# This comes first, or Python loads the system's OpenSSL, which may be too old for it.
+import _mysql_connector  # noqa: F401
+
 import random
 import sys
 

@@ -18,7 +18,7 @@ function work(mysqli $db, string $file): void
     $db->query("LOAD DATA LOCAL INFILE '{$db->real_escape_string($file)}' INTO TABLE copy");
     $rows = $db->query('SELECT * FROM copy')->fetch_all();
     check(count($rows) === ROWS && $rows === $db->query('SELECT * FROM t')->fetch_all());
-    foreach ([0, 30, 70000, 8500000] as $bytes) {
+    foreach ([1, 30, 70000, 8500000] as $bytes) {
         $value = str_repeat(bin2hex(random_bytes(min($bytes, 500000))), max(1, intdiv($bytes, 500000)));
         check($db->query("SELECT '$value' AS v")->fetch_column() === $value);
     }
