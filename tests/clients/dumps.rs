@@ -69,6 +69,56 @@ fn a_mysqldump_file_restores_over_existing_tables() {
     assert!(server.try_sql("DELETE FROM shop.makers").unwrap_err().contains("foreign_key_checks"));
 }
 
+/// `mysqldump --all-databases` waits for a database called `mysql`, and dumps nothing without one.
+#[test]
+fn a_dump_of_all_databases_restores() {
+    let (server, restored) = (Server::start(), Server::start());
+    load_shop(&server);
+    assert_eq!(server.sql("SHOW DATABASES"), "information_schema\nmysql\nshop\n");
+    pipe(&restored, None, dump(&server, &["--all-databases", "--routines", "--events"]));
+    assert_eq!(contents(&restored), contents(&server));
+    // MySQL's tool wraps such a dump in these.
+    restored.sql(
+        "SET @OLD_INNODB_STATS_AUTO_RECALC=@@INNODB_STATS_AUTO_RECALC; SET GLOBAL INNODB_STATS_AUTO_RECALC=OFF; \
+         SET GLOBAL INNODB_STATS_AUTO_RECALC=@OLD_INNODB_STATS_AUTO_RECALC",
+    );
+}
+
+#[test]
+fn a_dump_has_every_digit_of_a_float() {
+    let (server, restored) = (Server::start(), Server::start());
+    server.sql("CREATE DATABASE app; CREATE TABLE app.t (x FLOAT PRIMARY KEY)");
+    let mut rng = fastrand::Rng::with_seed(1);
+    let random = std::iter::repeat_with(|| f32::from_bits(rng.u32(..))).filter(|x| x.is_finite());
+    // The shortest digits of the last become another FLOAT on their way through a double.
+    let edges = [1_000_001.0, 1_000_002.0, 0.1, f32::MAX, f32::MIN, 1e-45, 7.038531e-26];
+    let mut floats: Vec<f32> = random.take(2000).chain(edges).collect();
+    floats.sort_by(f32::total_cmp);
+    let rows = vec!["(?)"; floats.len()].join(",");
+    server.connect().exec_drop(format!("INSERT INTO app.t VALUES {rows}"), floats.clone()).unwrap();
+    pipe(&restored, None, dump(&server, &["--databases", "app"]));
+    let found: Vec<f32> = restored.connect().exec("SELECT x FROM app.t ORDER BY x", ()).unwrap();
+    assert_eq!(found, floats);
+    assert_eq!(restored.sql("SELECT x FROM app.t WHERE x = 1000001"), "1000000\n");
+}
+
+#[test]
+fn a_value_that_doubles_in_a_dump_restores_and_one_that_could_not_is_refused() {
+    let (server, restored) = (Server::start(), Server::start());
+    server.sql("CREATE DATABASE app; CREATE TABLE app.t (a LONGTEXT, b LONGTEXT, c LONGTEXT)");
+    let quotes = "'".repeat(43 << 20);
+    let mut connection = server.connect();
+    connection.exec_drop("INSERT INTO app.t (a) VALUES (?)", (&quotes,)).unwrap();
+    let refused = connection.exec_drop("INSERT INTO app.t VALUES (?, ?, ?)", (&quotes, &quotes, &quotes));
+    assert!(refused.unwrap_err().to_string().contains("1118"));
+
+    let large = "--max-allowed-packet=1G";
+    let file = dump(&server, &[large, "--databases", "app"]);
+    run(restored.client("mariadb").arg(large).stdin(File::open(file).unwrap()));
+    let found: Vec<String> = restored.connect().query("SELECT a FROM app.t").unwrap();
+    assert!(found == [quotes]);
+}
+
 #[test]
 fn a_backup_under_writes_is_of_one_moment() {
     let (server, restored) = (Server::start(), Server::start());

@@ -16,8 +16,10 @@ use crate::common::Database;
 use crate::support::{Server, rows};
 use crate::wire::{self, Answer};
 
-const SCRIPTS: [&str; 8] =
-    ["conversions", "keys", "numbers", "parameters", "reads", "writes", "schemas", "sessions"];
+#[rustfmt::skip]
+const SCRIPTS: &[&str] = &[
+    "conversions", "keys", "numbers", "parameters", "reads", "schemas", "sessions", "transactions", "warnings", "writes",
+];
 
 fn path(script: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/sql/answers", &format!("{script}.txt")].iter().collect()

@@ -64,6 +64,24 @@ fn files_load_as_in_mysql_or_fail_whole() {
     assert_eq!(client.run("SELECT name FROM t WHERE id = 1"), "new");
 }
 
+/// The warnings are those of MySQL 9.6.
+#[test]
+fn a_load_warns_of_what_it_rounds_cuts_or_guesses() {
+    let database = Database::new();
+    let mut client = database.login("root");
+    client.run("CREATE TABLE t (day DATE, price DECIMAL(5,2))");
+    let file = b"04/03/24\t1.234\n2020-01-01 10:00:00\t1.230\n2020-01-01\t1\n";
+    let mut sink = Probe { file, chunk: 7, ..Probe::default() };
+    client.send("LOAD DATA LOCAL INFILE 'f' INTO TABLE t", &mut sink).unwrap();
+    assert_eq!(client.session.status().warnings, 3);
+    assert_eq!(
+        client.run("SHOW WARNINGS"),
+        "Warning|4095|Delimiter '/' in position 2 in datetime value '04/03/24' at row 1 is deprecated. \
+         Prefer the standard '-'. Note|1265|Data truncated for column 'price' at row 1 \
+         Note|1265|Data truncated for column 'day' at row 2"
+    );
+}
+
 #[test]
 fn a_load_takes_ids_as_mysql_does() {
     let database = Database::new();
