@@ -109,7 +109,8 @@ fn a_value_that_doubles_in_a_dump_restores_and_one_that_could_not_is_refused() {
     let quotes = "'".repeat(43 << 20);
     let mut connection = server.connect();
     connection.exec_drop("INSERT INTO app.t (a) VALUES (?)", (&quotes,)).unwrap();
-    let refused = connection.exec_drop("INSERT INTO app.t VALUES (?, ?, ?)", (&quotes, &quotes, &quotes));
+    let refused =
+        connection.exec_drop("INSERT INTO app.t VALUES (?, ?, ?)", (&quotes, &quotes, &quotes));
     assert!(refused.unwrap_err().to_string().contains("1118"));
 
     let large = "--max-allowed-packet=1G";

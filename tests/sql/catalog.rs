@@ -61,6 +61,7 @@ fn the_tables_that_are_always_empty_check_their_queries() {
             "{files} file_type = 'DATAFILE' AND tablespace_name IN ({spaces} WHERE table_schema IN ('app'))"
         ),
         format!("SELECT column_name, JSON_EXTRACT(histogram, '$.buckets') {histograms}"),
+        "SELECT engine, extra FROM information_schema.FILES GROUP BY engine".into(),
         "SELECT * FROM information_schema.views ORDER BY 1".into(),
     ] {
         assert_eq!(client.run(&sql), "", "{sql}");

@@ -136,8 +136,8 @@ impl Binder<'_> {
                 let ty = match value.ty {
                     ColumnType::Enum { collation, .. } => types::string(collation),
                     // Drivers read a `TINYINT(1)` as a truth value, which a computed number is not.
-                    ColumnType::Int { boolean: true, unsigned, .. } => {
-                        ColumnType::Int { bytes: 4, unsigned, boolean: false }
+                    ColumnType::Int { bytes, unsigned, .. } => {
+                        ColumnType::Int { bytes, unsigned, boolean: false }
                     }
                     _ => value.ty.clone(),
                 };

@@ -13,7 +13,7 @@ use crate::sql::text::cursor::CATALOG;
 use crate::sql::text::parser::Tokens;
 use crate::store::{ColumnType, Snapshot, Value};
 
-fn has_no_rows(binder: &Binder<'_>) -> bool {
+pub fn has_no_rows(binder: &Binder<'_>) -> bool {
     let table = binder.table.as_ref();
     table
         .is_some_and(|def| def.database == CATALOG && binder.environment.is_always_empty(&def.name))
