@@ -82,3 +82,30 @@ tests:
       - expr: count by (instance) (ALERTS{alertname="NumapoolReloadRefused", alertstate="firing"})
         eval_time: 25m
         exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'numapool_writes_refused{instance="bad"}', values: 1x30}
+      - {series: 'numapool_writes_refused{instance="good"}', values: 0x30}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="NumapoolWritesRefused", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'numapool_commit_failures_total{instance="bad"}', values: 0x20 1x10}
+      - {series: 'numapool_commit_failures_total{instance="good"}', values: 3x30}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="NumapoolWritesRefused", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'numapool_damaged_tables{instance="bad"}', values: 1x30}
+      - {series: 'numapool_damaged_tables{instance="good"}', values: 0x30}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="NumapoolDamagedTables", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]

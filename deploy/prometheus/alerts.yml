@@ -49,6 +49,18 @@ groups:
         annotations:
           summary: Tables take over 90% of the memory limit. Writes fail at 100%.
 
+      - alert: NumapoolWritesRefused
+        expr: numapool_writes_refused == 1 or increase(numapool_commit_failures_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The disk is full or failing, and writes are refused. The log says why.
+
+      - alert: NumapoolDamagedTables
+        expr: numapool_damaged_tables > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A table is out of service because its stored rows are damaged. Run numapool check.
+
       - alert: NumapoolReloadRefused
         expr: numapool_config_reload_successful == 0
         for: 5m

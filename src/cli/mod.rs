@@ -1,6 +1,8 @@
 //! The command line: one module for each subcommand.
 
+mod backup;
 mod bench;
+mod check;
 mod generate;
 mod local;
 mod location;
@@ -32,6 +34,10 @@ enum Command {
     Bench(bench::Args),
     /// Manage the users who may log in
     User(user::Args),
+    /// Copy a data directory, exactly and as of one moment, while its server runs
+    Backup(backup::Args),
+    /// Verify a data directory, or salvage a damaged one
+    Check(check::Args),
     /// Write the manual pages and shell completions
     Generate(generate::Args),
     /// For the systemd unit: reload a server, and fail if it refuses
@@ -46,6 +52,8 @@ pub fn main() -> ExitCode {
         Command::Topology(args) => topology::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::User(args) => user::run(&args),
+        Command::Backup(args) => backup::run(&args),
+        Command::Check(args) => check::run(&args),
         Command::Generate(args) => generate::run(&args, Cli::command()),
         Command::Reload(args) => reload::run(&args),
     };

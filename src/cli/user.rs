@@ -1,14 +1,11 @@
 //! `numapool user`: manages the accounts of a data directory.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 
 use anyhow::{Context, ensure};
 
 use super::location::Location;
-use crate::server::{Access, Overrides, UserFile};
-
-const PACKAGE_CONFIG: &str = "/etc/numapool/numapool.toml";
+use crate::server::{Access, UserFile};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -46,12 +43,7 @@ enum Action {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let dir = args.location.load(Overrides::default())?.data_dir;
-    // sudo drops NUMAPOOL_CONFIG, and the user would be saved where no server looks.
-    ensure!(
-        args.location.is_named() || dir.is_dir() || !Path::new(PACKAGE_CONFIG).exists(),
-        "name the server: --config {PACKAGE_CONFIG} for this host's service, or --data-dir for another"
-    );
+    let dir = args.location.data_dir()?;
     // Users may be added before the first start.
     ensure!(
         dir.is_dir() || matches!(args.action, Action::Add { .. }),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::mysql::auth::Verifier;
 use super::private_file;
 
-const FILE_NAME: &str = "users.toml";
+pub(super) const FILE_NAME: &str = "users.toml";
 /// The administrator, whose password is kept apart from the file.
 pub(super) const ROOT: &str = "root";
 const BUILT_IN: &str = "root is built in; NUMAPOOL_ROOT_PASSWORD sets its password";

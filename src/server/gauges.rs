@@ -34,6 +34,7 @@ impl Gauges {
         self.publish_connections();
         self.publish_tables();
         self.publish_memory();
+        self.publish_health();
         publish_process();
     }
 
@@ -63,10 +64,23 @@ impl Gauges {
         counter!(name, "data" => "remote").absolute(scans.remote_rows);
     }
 
+    fn publish_health(&self) {
+        let health = self.shared.engine.store().health();
+        let help = "1 while the disk refuses writes.";
+        set("numapool_writes_refused", help, &[], u8::from(health.disk_has_failed).into());
+        let name = "numapool_commit_failures_total";
+        describe_counter!(name, "Times that the disk has refused a group of commits.");
+        counter!(name).absolute(health.failed_commits);
+        let help = "Tables that are out of service because their stored rows are damaged.";
+        set("numapool_damaged_tables", help, &[], health.damaged_tables as f64);
+    }
+
     fn publish_memory(&self) {
         let (store, working) = (self.shared.engine.store(), self.shared.engine.working_memory());
         let help = "Memory that tables and their snapshots hold.";
         set("numapool_memory_used_bytes", help, &[], store.memory_used() as f64);
+        let help = "That memory with the gaps in it, which is the most that tables have resident.";
+        set("numapool_memory_mapped_bytes", help, &[], store.memory_mapped() as f64);
         let help = "Memory that large sorts, groups, statements and rows have reserved.";
         set("numapool_working_memory_used_bytes", help, &[], working.used() as f64);
         let help = "The most that large sorts, groups, statements and rows may reserve.";

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod admission;
+mod cgroup;
 mod config;
 mod connection;
 mod control;
@@ -22,5 +23,5 @@ mod trim;
 pub use accounts::{Access, UserFile};
 pub use config::{Config, LogFormat, Overrides};
 pub use process::memory_available;
-pub use root::RootPassword;
+pub use root::{RootPassword, copy_accounts};
 pub use service::{Server, Startup};

@@ -2,6 +2,8 @@
 
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
+use super::cgroup;
+
 pub(super) fn inspect<T>(read: impl FnOnce(&Process) -> T) -> Option<T> {
     let (mut system, pid) = (System::new().ok()?, Pid::from_u32(std::process::id()));
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory().with_cpu();
@@ -15,7 +17,6 @@ pub fn memory_available() -> u64 {
         system.refresh_memory();
         system.total_memory()
     });
-    let cgroup = inspect(Process::cgroup_limits).flatten().map(|limits| limits.total_memory);
-    let known = cgroup.into_iter().chain(host).filter(|&bytes| bytes > 0);
+    let known = cgroup::memory_limit().into_iter().chain(host).filter(|&bytes| bytes > 0);
     known.min().unwrap_or(u64::MAX)
 }

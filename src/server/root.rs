@@ -4,11 +4,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::accounts::verifier;
+use super::accounts::{self, verifier};
 use super::mysql::auth::Verifier;
 use super::private_file;
 
 const FILE_NAME: &str = "root.cnf";
+
+/// Copies the users, and root's saved password, from one data directory to another.
+pub fn copy_accounts(from: &Path, to: &Path) -> anyhow::Result<()> {
+    for name in [accounts::FILE_NAME, FILE_NAME] {
+        if let Some(text) = private_file::read(&from.join(name))? {
+            private_file::write(to, name, &text)?;
+        }
+    }
+    Ok(())
+}
 
 /// Where root's password comes from.
 pub enum RootPassword {

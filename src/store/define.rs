@@ -1,19 +1,23 @@
 //! A transaction's changes to definitions: databases, tables and indexes.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use super::error::{Error, ErrorKind, Result};
+use super::index_build::build_indexes;
 use super::model::{Collation, ForeignKey, IndexDef, TableDef, check_name};
-use super::snapshot::{Database, Snapshot, no_database};
+use super::snapshot::Snapshot;
 use super::table::{Table, TableId};
 use super::transaction::Transaction;
 
+/// The least that an index build sorts at a time, however full the store is.
+const LEAST_RUN: u64 = 1 << 20;
+
 impl Transaction {
-    /// Runs `change` on a copy of the snapshot, and keeps the copy if it succeeds.
-    fn define<T>(&mut self, change: impl FnOnce(&mut Snapshot) -> Result<T>) -> Result<T> {
-        let mut changed = Snapshot::clone(&self.snapshot);
-        change(&mut changed).inspect(|_| self.snapshot = changed.into())
+    /// Builds the indexes that `table` lacks, and adds it to `snapshot`.
+    fn add_defined(&self, mut table: Table, snapshot: &mut Snapshot) -> Result<TableId> {
+        let (id, memory) = (table.id(), table.memory().clone());
+        let run_bytes = || (memory.room() / 3).max(LEAST_RUN);
+        build_indexes(&mut table, run_bytes, &self.interrupt())?;
+        table.order_indexes();
+        snapshot.add_table(table).map(|()| id)
     }
 
     /// Gives a table another definition, and builds the indexes that this adds.
@@ -23,60 +27,57 @@ impl Transaction {
         name: &str,
         change: impl FnOnce(&mut TableDef, &mut Table) -> Result<()>,
     ) -> Result<()> {
-        self.define(|snapshot| {
-            let mut table = snapshot.remove_table(database, name)?;
-            let mut def = TableDef::clone(&table.def);
-            change(&mut def, &mut table)?;
-            table.def = def.validated()?.into();
-            table.build_indexes()?;
-            table.order_indexes();
-            snapshot.add_table(table)
-        })
+        let mut snapshot = Snapshot::clone(self.snapshot());
+        let mut table = snapshot.remove_table(database, name)?;
+        let mut def = TableDef::clone(&table.def);
+        change(&mut def, &mut table)?;
+        table.def = def.validated()?.into();
+        table.definition_version += 1;
+        let changed = self.add_defined(table, &mut snapshot)?;
+        self.advance(snapshot, [changed]);
+        Ok(())
     }
 
     /// CREATE DATABASE.
     pub fn create_database(&mut self, name: &str, collation: Collation) -> Result<()> {
         check_name("database", name)?;
-        let database = Database { name: name.into(), collation, tables: BTreeMap::new() };
-        self.define(|snapshot| match snapshot.databases_mut().insert(name.into(), database) {
-            None => Ok(()),
-            Some(_) => Err(Error::new(
-                ErrorKind::DatabaseExists,
-                format!("Can't create database '{name}'; database exists"),
-            )),
-        })
+        let mut snapshot = Snapshot::clone(self.snapshot());
+        snapshot.add_database(name, collation)?;
+        self.advance(snapshot, []);
+        Ok(())
     }
 
     /// DROP DATABASE, with its tables.
     pub fn drop_database(&mut self, name: &str) -> Result<()> {
-        self.define(|snapshot| {
-            snapshot.tables.retain(|table| table.def.database != name);
-            snapshot.databases_mut().remove(name).map(drop).ok_or_else(|| no_database(name))
-        })
+        let mut snapshot = Snapshot::clone(self.snapshot());
+        let dropped = snapshot.remove_database(name)?;
+        self.advance(snapshot, dropped);
+        Ok(())
     }
 
     /// CREATE TABLE, with the first value for its AUTO_INCREMENT column.
     pub fn create_table(&mut self, def: TableDef, auto_increment: u64) -> Result<TableId> {
-        let (def, memory) = (def.validated()?, self.pipeline.memory.clone());
-        self.define(|snapshot| {
-            let id = TableId(snapshot.next_table_id);
-            snapshot.next_table_id += 1;
-            let mut table = Table::new(id, def.into(), auto_increment, &memory);
-            table.build_indexes()?;
-            table.order_indexes();
-            snapshot.add_table(table).map(|()| id)
-        })
+        let mut snapshot = Snapshot::clone(self.snapshot());
+        let id = TableId(snapshot.next_table_id);
+        snapshot.next_table_id += 1;
+        let table = Table::new(id, def.validated()?.into(), auto_increment, self.memory());
+        let created = self.add_defined(table, &mut snapshot)?;
+        self.advance(snapshot, [created]);
+        Ok(id)
     }
 
     /// DROP TABLE.
     pub fn drop_table(&mut self, database: &str, name: &str) -> Result<()> {
-        self.define(|snapshot| snapshot.remove_table(database, name).map(drop))
+        let mut snapshot = Snapshot::clone(self.snapshot());
+        let dropped = snapshot.remove_table(database, name)?.id();
+        self.advance(snapshot, [dropped]);
+        Ok(())
     }
 
     /// TRUNCATE TABLE.
     pub fn truncate_table(&mut self, database: &str, name: &str) -> Result<()> {
-        let (def, before) =
-            (TableDef::clone(self.snapshot.table(database, name)?.def()), self.savepoint());
+        let def = TableDef::clone(self.snapshot().listed_table(database, name)?.def());
+        let before = self.savepoint();
         self.drop_table(database, name)?;
         self.create_table(def, 1).map(drop).inspect_err(|_| self.rollback_to(&before))
     }
@@ -89,24 +90,33 @@ impl Transaction {
         new_database: &str,
         new_name: &str,
     ) -> Result<()> {
-        self.redefine(database, name, |def, _| {
-            (def.database, def.name) = (new_database.into(), new_name.into());
-            Ok(())
-        })?;
+        let (before, old) = (self.savepoint(), self.snapshot().clone());
+        let is_referenced = old.is_referenced(old.listed_table(database, name)?.def());
         let leads_here =
             |key: &ForeignKey| key.parent_database == database && key.parent_table == name;
-        let tables = Arc::make_mut(&mut self.snapshot).tables.iter_mut();
-        for child in tables.filter(|table| table.def.foreign_keys.iter().any(leads_here)) {
-            let keys = &mut Arc::make_mut(&mut Arc::make_mut(child).def).foreign_keys;
-            for key in keys.iter_mut().filter(|key| leads_here(key)) {
-                (key.parent_database, key.parent_table) = (new_database.into(), new_name.into());
-            }
-        }
-        Ok(())
+        let children = old.all_tables().take_while(|_| is_referenced).map(Table::def);
+        let mut children = children.filter(|def| def.foreign_keys.iter().any(leads_here));
+        let renamed = children.try_for_each(|child| {
+            self.redefine(&child.database, &child.name, |def, _| {
+                for key in def.foreign_keys.iter_mut().filter(|key| leads_here(key)) {
+                    key.parent_database = new_database.into();
+                    key.parent_table = new_name.into();
+                }
+                Ok(())
+            })
+        });
+        let rename = |def: &mut TableDef, _: &mut Table| {
+            (def.database, def.name) = (new_database.into(), new_name.into());
+            Ok(())
+        };
+        renamed
+            .and_then(|()| self.redefine(database, name, rename))
+            .inspect_err(|_| self.rollback_to(&before))
     }
 
-    /// CREATE INDEX. It sorts the whole table on the calling thread.
+    /// CREATE INDEX. It sorts the table on the calling thread.
     pub fn create_index(&mut self, database: &str, table: &str, index: IndexDef) -> Result<()> {
+        self.snapshot().table(database, table)?;
         self.redefine(database, table, |def, _| {
             def.indexes.push(index);
             Ok(())

@@ -34,6 +34,11 @@ pub enum ErrorKind {
     OutOfMemory,
     DiskFull,
     Storage,
+    /// A table's stored rows are damaged.
+    Damaged,
+    /// The commit may or may not be there after a restart.
+    CommitUnknown,
+    Interrupted,
 }
 
 /// An error with a message that can go to a client as it is.
@@ -109,6 +114,9 @@ impl Error {
             OutOfMemory => (1041, "HY000"),
             DiskFull => (1021, "HY000"),
             Storage => (1030, "HY000"),
+            Damaged => (1877, "HY000"),
+            CommitUnknown => (1180, "HY000"),
+            Interrupted => (1317, "70100"),
         }
     }
 }

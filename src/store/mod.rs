@@ -3,30 +3,30 @@
 //! Readers take an immutable [`Snapshot`]. One [`Transaction`] at a time makes the next one,
 //! sharing all that it does not change, and readers see it once it is on disk.
 
-mod arena;
-mod auto_increment;
 mod commit;
 mod define;
 mod disk;
 mod error;
 mod handle;
 mod index;
-mod log;
+mod index_build;
+mod interrupt;
 mod memory;
 mod model;
-mod pager;
+mod own_writes;
 mod pending;
 mod placement;
-mod scratch;
 mod snapshot;
 mod table;
+mod tidier;
 mod transaction;
 mod tree;
 mod versions;
-mod writer;
+mod write;
 
+pub use disk::{Access, Report, TableReport, Volume, VolumeFile, backup, check, salvage};
 pub use error::{Error, ErrorKind};
-pub use handle::{Options, Store};
+pub use handle::{Health, Options, Store};
 pub use index::Index;
 pub use model::{
     Collation, Column, ColumnDefault, ColumnType, DateTime, Decimal, EXACT_DOUBLES, Fit,
@@ -38,4 +38,4 @@ pub use table::{Table, TableId};
 pub use transaction::{Savepoint, Transaction};
 pub use tree::{Batch, Lane, Row, Segment, Strings};
 pub use versions::{Pinned, Reader};
-pub use writer::TableWriter;
+pub use write::TableWriter;

@@ -21,14 +21,14 @@ pub struct NodeBytes {
 pub(super) fn measure(snapshot: &Snapshot, memory: &Memory) -> Vec<NodeBytes> {
     let nodes: Vec<NodeId> = (0..memory.homes()).map(|home| memory.node(home)).collect();
     let home_of = |node| nodes.iter().position(|&other| other == node);
-    let indexes = || snapshot.tables.iter().flat_map(|table| table.indexes());
+    let indexes = || snapshot.all_tables().flat_map(|table| table.indexes());
     let mut intended = vec![0; nodes.len()];
     indexes().for_each(|index| index.tree.count_bytes(&mut intended));
 
     // For each home, how many of its samples there are, and how many of them are on each node.
     let mut samples = vec![(0_u64, vec![0_u64; nodes.len()]); nodes.len()];
     let mut answered = true;
-    let step = snapshot.tables.iter().map(|table| table.bytes()).sum::<u64>() / SAMPLES + 1;
+    let step = snapshot.all_tables().map(|table| table.bytes()).sum::<u64>() / SAMPLES + 1;
     let mut offset = 0;
     for index in indexes() {
         let bytes = index.tree.bytes();

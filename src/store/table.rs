@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, ErrorKind, Result};
 use super::index::Index;
-use super::memory::Memory;
+use super::memory::{Evacuation, Memory};
 use super::model::{Cell, Column, ColumnType, IndexDef, KeyPart, TableDef, read_record};
-use super::pending::Pending;
 use super::tree::{OVERLAP, Probe, Row};
 
 /// Names a table for as long as it has the same rows under it: through a rename, not a TRUNCATE.
@@ -23,6 +22,11 @@ pub struct Table {
     pub(super) def: Arc<TableDef>,
     pub(super) indexes: Vec<Index>,
     pub(super) next_ids: Arc<NextIds>,
+    /// Rises with each change of the definition. Stored rows name the one that they were written under.
+    pub(super) definition_version: u64,
+    /// Rises with each statement that changes rows, and not when they only move in memory.
+    pub(super) rows_version: u64,
+    pub(super) damage: Option<Error>,
 }
 
 /// Shared by all versions of a table, so that a rollback gives no id out again. The writer's lock
@@ -33,24 +37,36 @@ pub(super) struct NextIds {
     pub hidden: AtomicI64,
 }
 
+/// The columns of a table's rows and their primary key, with a hidden id if it declares none.
+pub(super) fn stored_columns(def: &TableDef) -> (Vec<Column>, Vec<KeyPart>) {
+    let (mut columns, mut parts) = (def.columns.clone(), def.primary_key.clone());
+    if parts.is_empty() {
+        let ty = ColumnType::Int { bytes: 8, unsigned: false, boolean: false };
+        parts.push(KeyPart::whole(columns.len()));
+        columns.push(Column { nullable: false, ..Column::new("", ty) });
+    }
+    (columns, parts)
+}
+
 impl Table {
-    /// An empty table without its secondary indexes, which `build_indexes` adds.
+    /// An empty table without its secondary indexes, which `index_build` adds.
     pub(super) fn new(
         id: TableId,
         def: Arc<TableDef>,
         auto_increment: u64,
         memory: &Arc<Memory>,
     ) -> Self {
-        let (mut columns, mut parts) = (def.columns.clone(), def.primary_key.clone());
-        if parts.is_empty() {
-            let ty = ColumnType::Int { bytes: 8, unsigned: false, boolean: false };
-            parts.push(KeyPart::whole(columns.len()));
-            columns.push(Column { nullable: false, ..Column::new("", ty) });
-        }
+        let (columns, parts) = stored_columns(&def);
         let primary = IndexDef { name: "PRIMARY".into(), parts, unique: true };
         let indexes = vec![Index::new(&primary, None, &columns.into(), memory, id.0 as usize)];
         let next_ids = NextIds { auto_increment: auto_increment.max(1).into(), hidden: 0.into() };
-        Self { id, def, indexes, next_ids: next_ids.into() }
+        let next_ids = next_ids.into();
+        Self { id, def, indexes, next_ids, definition_version: 1, rows_version: 0, damage: None }
+    }
+
+    /// Why its rows could not be loaded. Such a table can only be dropped, emptied or renamed.
+    pub fn damage(&self) -> Option<&Error> {
+        self.damage.as_ref()
     }
 
     /// Its id.
@@ -152,6 +168,20 @@ impl Table {
         }
     }
 
+    /// How many of its leaves have marks.
+    pub(super) fn marked(&self) -> u64 {
+        self.indexes.iter().map(|index| index.tree.marked()).sum()
+    }
+
+    /// The table with copies of the blocks that `evacuation` holds, if it has any.
+    pub(super) fn evacuated(&self, evacuation: &Evacuation<'_>) -> Result<Option<Self>> {
+        let (mut table, mut has_moved) = (self.clone(), false);
+        for index in &mut table.indexes {
+            has_moved |= index.tree.evacuate(evacuation)?;
+        }
+        Ok(has_moved.then_some(table))
+    }
+
     pub(super) fn memory(&self) -> &Arc<Memory> {
         self.primary().tree.memory()
     }
@@ -161,37 +191,6 @@ impl Table {
         let mut cells = Vec::with_capacity(self.def.width());
         read_record(record, self.def.width(), &mut cells).expect("the store wrote this record");
         cells
-    }
-
-    /// Builds the indexes that the definition has and the table lacks, each by one sort.
-    pub(super) fn build_indexes(&mut self) -> Result<()> {
-        while let Some(def) = self.def.indexes.get(self.indexes.len() - 1) {
-            let (primary, memory) = (self.primary(), self.memory());
-            let seed = self.id.0 as usize + self.indexes.len();
-            let mut index = Index::new(def, Some(primary.parts()), primary.columns(), memory, seed);
-            let (mut entries, mut key, mut record) = (Pending::default(), Vec::new(), Vec::new());
-            for row in primary.rows(0..primary.len()) {
-                key.clear();
-                index.write_key(|column| row.cell(column), &mut key);
-                index.write_record(|column| row.cell(column), &mut record);
-                entries.push(&key, &record);
-                memory.ensure_room(entries.bytes())?;
-            }
-
-            if def.unique
-                && let Some(record) = entries.repeated()
-            {
-                key.clear();
-                let cells = self.cells(record);
-                primary.write_key(|column| cells[column], &mut key);
-                let row = primary.get(&key).expect("the entry came from a row");
-                return Err(self.duplicate(&index, |column| row.cell(column)));
-            }
-            let sorted_bytes = entries.bytes();
-            entries.apply(&mut index, || memory.ensure_room(sorted_bytes))?;
-            self.indexes.push(index);
-        }
-        self.place()
     }
 
     /// Puts the indexes in MySQL's order, which decides the row that a duplicate is found in.

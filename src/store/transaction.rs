@@ -1,30 +1,33 @@
-//! The one writing transaction: a private version of the store, and the changes that led to it.
+//! The one writing transaction: a private version of the store, and which tables it has changed.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_lock::MutexGuardArc;
 
 use super::commit::Pipeline;
 use super::error::{Error, ErrorKind, Result};
-use super::log::Log;
+use super::interrupt::Interrupt;
+use super::memory::{Allowance, Mark, Memory};
+use super::own_writes::OwnWrites;
 use super::snapshot::Snapshot;
 use super::table::{Table, TableId};
 use super::versions::Reader;
-use super::writer::TableWriter;
+use super::write::{Staged, TableWriter};
 
-/// The most of its own changes that a transaction repeats on an earlier snapshot for one read.
-const MAX_REPLAY_BYTES: u64 = 1 << 20;
+/// The most bytes in all names and values of the metadata. A commit that changes one stores them all.
+const MAX_METADATA: usize = 64 << 10;
 
 /// Holds the writer's lock. Dropping it rolls back. A method that fails changes nothing.
 pub struct Transaction {
-    pub(super) pipeline: Arc<Pipeline>,
+    pipeline: Arc<Pipeline>,
     base: Arc<Snapshot>,
-    pub(super) snapshot: Arc<Snapshot>,
-    logs: Vec<(TableId, Log)>,
-    log_bytes: u64,
-    /// Tables of the earlier snapshot, each with the changes in so many of `logs`.
-    replayed: BTreeMap<TableId, (Arc<Table>, usize)>,
+    snapshot: Arc<Snapshot>,
+    /// The tables whose rows or definitions may differ from those of `base`.
+    changed: BTreeSet<TableId>,
+    own_writes: OwnWrites,
+    began: Mark,
+    interrupt: Interrupt,
     _lock: MutexGuardArc<()>,
 }
 
@@ -32,20 +35,20 @@ pub struct Transaction {
 #[derive(Clone)]
 pub struct Savepoint {
     snapshot: Arc<Snapshot>,
-    logs: usize,
-    log_bytes: u64,
+    statements: usize,
 }
 
 impl Transaction {
     pub(super) fn new(pipeline: Arc<Pipeline>, lock: MutexGuardArc<()>) -> Self {
         let base = pipeline.head();
         Self {
+            began: pipeline.memory.mark(),
             pipeline,
             snapshot: base.clone(),
             base,
-            logs: Vec::new(),
-            log_bytes: 0,
-            replayed: BTreeMap::new(),
+            changed: BTreeSet::new(),
+            own_writes: OwnWrites::default(),
+            interrupt: Interrupt::default(),
             _lock: lock,
         }
     }
@@ -63,97 +66,105 @@ impl Transaction {
     /// Holds a snapshot in which table `id` is as in `earlier`, but for the rows that this
     /// transaction wrote. `earlier` must be the same at each call.
     pub fn read_over(&mut self, earlier: &Snapshot, id: TableId) -> Result<Reader> {
-        let position = self.position(id)?;
-        let latest = &self.snapshot.tables[position];
-        let lost = |why: &str| {
-            let name = &latest.def.name;
-            let message = format!(
-                "The transaction's snapshot cannot show '{name}', since {why}; try restarting transaction"
-            );
-            Error::new(ErrorKind::SnapshotExpired, message)
-        };
-        let version =
-            |snapshot: &Snapshot| Some(snapshot.tables[snapshot.position(id).ok()?].clone());
-        let old = version(earlier)
-            .filter(|old| Arc::ptr_eq(&old.def, &latest.def))
-            .ok_or_else(|| lost("its definition is newer"))?;
-        if version(&self.base).is_some_and(|base| Arc::ptr_eq(&base, &old)) {
+        let latest = table_of(&self.snapshot, id)?;
+        let (old, base) = (earlier.table_by_id(id), self.base.table_by_id(id));
+        let allowance = Allowance { transaction: self.began, statement: self.memory().mark() };
+        let Some(table) = self.own_writes.over(old, base, latest, allowance)? else {
             return Ok(self.read());
-        }
-        let (table, done) = self.replayed.entry(id).or_insert((old, 0));
-        let logs = self.logs[*done..].iter().filter(|(of, _)| *of == id).map(|(_, log)| log);
-        match logs.clone().map(|log| log.bytes).sum() {
-            0 => {}
-            1..=MAX_REPLAY_BYTES => {
-                let mut writer = TableWriter::new(table.clone(), self.log_bytes);
-                for log in logs {
-                    writer.replay(log).map_err(|error| match error.kind() {
-                        ErrorKind::Duplicate => lost("two of its rows would share a unique key"),
-                        _ => error,
-                    })?;
-                }
-                *table = writer.finish()?.1.into();
-            }
-            _ => return Err(lost("others changed it before this transaction's large write")),
-        }
-        *done = self.logs.len();
+        };
         let mut snapshot = Snapshot::clone(&self.snapshot);
-        snapshot.tables[position] = table.clone();
+        snapshot.replace_table(table);
         Ok(Arc::new(snapshot).into())
+    }
+
+    /// Has long work ask `is_due` now and then, and fail once that says true.
+    pub fn interrupt_when(&mut self, is_due: impl Fn() -> bool + Send + Sync + 'static) {
+        self.interrupt = Interrupt(Some(Arc::new(is_due)));
+    }
+
+    /// Gives `name` a value that is stored with this commit, whether or not that has rows.
+    pub fn set_metadata(&mut self, name: &str, value: &[u8]) -> Result<()> {
+        let others = self.snapshot.metadata.iter().filter(|(other, _)| *other != name);
+        let others: usize = others.map(|(name, value)| name.len() + value.len()).sum();
+        if others + name.len() + value.len() > MAX_METADATA {
+            return Err(Error::unsupported(format_args!(
+                "more than {MAX_METADATA} bytes of metadata"
+            )));
+        }
+        let metadata = &mut Arc::make_mut(&mut self.snapshot).metadata;
+        Arc::make_mut(metadata).insert(name.into(), value.into());
+        Ok(())
     }
 
     /// The state that it began in.
     pub fn start(&self) -> Savepoint {
-        Savepoint { snapshot: self.base.clone(), logs: 0, log_bytes: 0 }
+        Savepoint { snapshot: self.base.clone(), statements: 0 }
     }
 
     /// Marks the present state.
     pub fn savepoint(&self) -> Savepoint {
-        Savepoint {
-            snapshot: self.snapshot.clone(),
-            logs: self.logs.len(),
-            log_bytes: self.log_bytes,
-        }
+        Savepoint { snapshot: self.snapshot.clone(), statements: self.own_writes.statements() }
     }
 
     /// Undoes all that followed one of its own savepoints.
     pub fn rollback_to(&mut self, savepoint: &Savepoint) {
-        assert!(savepoint.logs <= self.logs.len(), "the savepoint was itself rolled back");
-        self.logs.truncate(savepoint.logs);
-        self.replayed.retain(|_, (_, done)| *done <= savepoint.logs);
-        (self.snapshot, self.log_bytes) = (savepoint.snapshot.clone(), savepoint.log_bytes);
+        self.own_writes.truncate(savepoint.statements);
+        self.snapshot = savepoint.snapshot.clone();
     }
 
     /// Lets the next writer in at once. The future ends when the changes are durable and visible,
     /// which they become even if it is dropped.
     pub fn commit(self) -> impl Future<Output = Result<()>> + Send + 'static {
-        self.pipeline.submit(&self.base, self.snapshot, self.logs)
+        self.pipeline.submit(&self.base, self.snapshot, self.changed)
     }
 
     /// Starts a statement's changes to a table.
     pub fn writer(&self, id: TableId) -> Result<TableWriter> {
-        Ok(TableWriter::new(self.snapshot.tables[self.position(id)?].clone(), self.log_bytes))
+        let table = table_of(&self.snapshot, id)?;
+        let allowance = Allowance { transaction: self.began, statement: self.memory().mark() };
+        Ok(TableWriter::new(table.clone(), Staged::new(table, allowance, self.interrupt())))
     }
 
     /// Takes in a writer's changes. Its table must not have changed since it started.
     pub fn finish(&mut self, writer: TableWriter) -> Result<()> {
-        let (base, table, log) = writer.finish()?;
-        let position = self.position(table.id())?;
-        assert!(
-            Arc::ptr_eq(&base, &self.snapshot.tables[position]),
-            "two writers overlapped on one table"
-        );
-        if log.bytes > 0 {
-            self.log_bytes += log.bytes;
-            self.logs.push((table.id(), log));
-            Arc::make_mut(&mut self.snapshot).tables[position] = table.into();
+        let (id, version) = (writer.table().id(), writer.table().rows_version);
+        let present = table_of(&self.snapshot, id)?.rows_version;
+        assert!(version == present, "two writers overlapped on one table");
+        let written = writer.finish()?;
+        self.own_writes.push(id, written.keys);
+        if let Some(table) = written.table {
+            self.changed.insert(id);
+            self.replace_table(table);
         }
         Ok(())
     }
 
-    fn position(&self, id: TableId) -> Result<usize> {
-        self.snapshot
-            .position(id)
-            .map_err(|_| Error::new(ErrorKind::NoTable, "The table no longer exists"))
+    /// Puts in another version of a table, with the same definition.
+    pub(super) fn replace_table(&mut self, table: Table) {
+        Arc::make_mut(&mut self.snapshot).replace_table(table);
     }
+
+    /// Goes on from `snapshot`, in which the definitions of the `changed` tables differ.
+    pub(super) fn advance(
+        &mut self,
+        snapshot: Snapshot,
+        changed: impl IntoIterator<Item = TableId>,
+    ) {
+        self.snapshot = snapshot.into();
+        self.changed.extend(changed);
+    }
+
+    pub(super) fn memory(&self) -> &Arc<Memory> {
+        &self.pipeline.memory
+    }
+
+    pub(super) fn interrupt(&self) -> Interrupt {
+        self.interrupt.clone()
+    }
+}
+
+fn table_of(snapshot: &Snapshot, id: TableId) -> Result<&Table> {
+    let gone = || Error::new(ErrorKind::NoTable, "The table no longer exists");
+    let table = snapshot.table_by_id(id).ok_or_else(gone)?;
+    table.damage().map_or(Ok(table), |damage| Err(damage.clone()))
 }

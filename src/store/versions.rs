@@ -121,7 +121,7 @@ impl Reader {
         }
         let lease = Lease::new(self.share());
         // All tables have the same memory, and a snapshot without any keeps none of it.
-        if let Some(table) = self.databases().find_map(|any| self.tables(&any.name).next()) {
+        if let Some(table) = self.all_tables().next() {
             table.memory().offer(Arc::downgrade(&lease) as _);
         }
         Pinned(lease)

@@ -1,12 +1,17 @@
 //! Small stores, tables and rows for the tests to start from.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 pub use numapool::block_on;
 use numapool::store::*;
 use numapool::topology::{Plan, Topology, TopologyFile};
+use tempfile::{TempDir, tempdir};
 
 pub const INT: ColumnType = ColumnType::Int { bytes: 4, unsigned: false, boolean: false };
+
+pub const BLOB: ColumnType = ColumnType::Text { max_bytes: u32::MAX, collation: Collation::Binary };
 
 pub fn plan(nodes: usize) -> Plan {
     Plan::new(&Topology::synthetic(nodes, 1, 1), &TopologyFile::default()).unwrap()
@@ -14,6 +19,20 @@ pub fn plan(nodes: usize) -> Plan {
 
 pub fn open(directory: &Path) -> Result<Store, Error> {
     Store::open(directory, &plan(1), Options::default())
+}
+
+pub fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.file_name().unwrap().into(), fs::read(path).unwrap())).collect()
+}
+
+/// Taken from an open store that is at rest, a copy is what a crash would leave.
+pub fn copy(directory: &Path) -> TempDir {
+    let copy = tempdir().unwrap();
+    files(directory)
+        .into_iter()
+        .for_each(|(name, bytes)| fs::write(copy.path().join(name), bytes).unwrap());
+    copy
 }
 
 pub fn varchar(len: u32) -> ColumnType {
@@ -111,4 +130,13 @@ pub fn dump(snapshot: &Snapshot, name: &str) -> Vec<String> {
             .join("|")
     };
     table.primary().rows(0..table.rows()).map(line).collect()
+}
+
+/// Changes the bytes of a file, or with `None` removes it.
+pub fn spoil_file(path: &Path, spoil: Option<impl FnOnce(&mut Vec<u8>)>) {
+    let mut bytes = fs::read(path).unwrap();
+    match spoil.map(|spoil| spoil(&mut bytes)) {
+        Some(()) => fs::write(path, bytes).unwrap(),
+        None => fs::remove_file(path).unwrap(),
+    }
 }

@@ -29,7 +29,8 @@ struct Model {
     codes: BTreeMap<i64, Key>,
 }
 
-static FILLER: [u8; 40_000] = [7; 40_000];
+/// Large enough for a block of its own in memory, and for a frame of its own on disk.
+static FILLER: [u8; 70_000] = [7; 70_000];
 
 impl Item {
     fn random(rng: &mut Rng, id: i64) -> Self {
@@ -54,7 +55,7 @@ impl Item {
 
 impl Model {
     fn def(&self) -> TableDef {
-        let blob = ColumnType::Text { max_bytes: 0xFFFF, collation: Collation::Binary };
+        let blob = ColumnType::Text { max_bytes: 0xFF_FFFF, collation: Collation::Binary };
         let big = ColumnType::Int { bytes: 8, unsigned: false, boolean: false };
         let columns =
             [("id", INT), ("name", varchar(40)), ("code", big), ("group", INT), ("filler", blob)];
@@ -91,9 +92,9 @@ impl Model {
     /// One statement's worth of changes of one kind, made to both.
     fn change(&mut self, rng: &mut Rng, writer: &mut TableWriter) {
         let (kind, count, start) =
-            (rng.u8(..6), [1, 30, 3000][rng.usize(..3)], rng.i64(-10_000..10_000));
+            (rng.u8(..7), [1, 30, 3000][rng.usize(..3)], rng.i64(-10_000..10_000));
         let from = self.key(&Item::random(rng, start));
-        let stride = [1, 1, 7][rng.usize(..3)];
+        let stride = [1, 1, 7, 50][rng.usize(..4)];
         let victims: Vec<Item> = self
             .items
             .range(from..)
@@ -117,6 +118,8 @@ impl Model {
                 (_, Some(old)) => {
                     if kind == 4 {
                         (new.id, new.name) = (old.id, old.name.to_uppercase());
+                    } else if kind == 6 {
+                        new = Item { code: new.code, group: new.group, ..old.clone() };
                     }
                     writer.update(&old.values(), &new.values()).map(drop)
                 }
@@ -126,7 +129,7 @@ impl Model {
                 continue;
             };
             assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Duplicate);
-            assert_eq!(writer.conflict().unwrap(), other.values().map(OwnedValue::from));
+            assert_eq!(writer.conflict(|_| true).unwrap(), other.values().map(OwnedValue::from));
             old.inspect(|old| _ = self.add(old));
         }
     }
@@ -216,6 +219,20 @@ impl Model {
     }
 }
 
+/// Has the transaction use over a quarter of the room under a limit, so that its writers mark the
+/// rows of old leaves and do not copy them. That lasts for as long as the result is kept.
+fn use_up_allowance(store: &Store, transaction: &mut Transaction) -> Arc<Snapshot> {
+    store.set_memory_limit(Some(store.memory_used() + (40 << 20)));
+    let (before, table) = (transaction.savepoint(), transaction.snapshot().table("app", "ballast"));
+    let id = table.unwrap().id();
+    let filler = vec![0; 11 << 20];
+    let row = [Value::Int(1), text(""), Value::Null, Value::Null, Value::Bytes(&filler)];
+    statement(transaction, id, |writer| writer.insert(&row)).unwrap();
+    let ballast = transaction.snapshot().clone();
+    transaction.rollback_to(&before);
+    ballast
+}
+
 #[test]
 fn tables_match_a_sorted_map() {
     let mut most_segments = 0;
@@ -227,12 +244,17 @@ fn tables_match_a_sorted_map() {
         };
         let (mut store, mut model) = (open(), Model { by_name: seed % 2 == 1, ..Model::default() });
         let id = create(&store, model.def());
+        create(&store, TableDef { name: "ballast".into(), ..model.def() });
         let mut kept: Vec<(Model, Arc<Snapshot>)> = Vec::new();
         for round in 1..=45 {
             let (mut transaction, before) = (block_on(store.begin()), model.clone());
+            let (is_short_of_memory, mut ballast) = (rng.bool(), Vec::new());
             for _ in 0..rng.u8(1..4) {
                 let undo = (rng.u8(..8) == 0).then(|| (transaction.savepoint(), model.clone()));
                 let mut writer = transaction.writer(id).unwrap();
+                if is_short_of_memory {
+                    ballast.push(use_up_allowance(&store, &mut transaction));
+                }
                 (0..rng.u8(1..3)).for_each(|_| model.change(rng, &mut writer));
                 transaction.finish(writer).unwrap();
                 if let Some((savepoint, earlier)) = undo {
@@ -247,6 +269,8 @@ fn tables_match_a_sorted_map() {
             } else {
                 block_on(transaction.commit()).unwrap();
             }
+            drop(ballast);
+            store.set_memory_limit(None);
             if round % 15 == 0 {
                 kept.push((model.clone(), store.read().share()));
                 drop(store);

@@ -1,4 +1,4 @@
-//! Binds `UPDATE` and `DELETE`, each as a read of whole rows with something to do to them.
+//! Binds `UPDATE` and `DELETE`, each as a read of rows with something to do to them.
 
 use sqlparser::ast;
 
@@ -10,7 +10,30 @@ use super::query::{Action, Assignment, Source};
 use super::types;
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::sink::ResultColumn;
-use crate::store::Snapshot;
+use crate::store::{Snapshot, TableDef};
+
+/// The columns of a row that it takes to find it again and to make `assignments` to it, in order.
+/// A write does not read the others, which may be many or large.
+pub fn columns_to_read(def: &TableDef, assignments: &[Assignment]) -> Vec<usize> {
+    fn note(expr: &Expr, is_read: &mut [bool]) {
+        // Columns past the table's own are those of the row that an `INSERT` brought.
+        if let Expr::Column(column) = expr
+            && let Some(is_read) = is_read.get_mut(*column)
+        {
+            *is_read = true;
+        }
+        expr.children().for_each(|child| note(child, is_read));
+    }
+    let mut is_read = vec![false; def.columns.len()];
+    // The hidden id, if the table has one.
+    is_read.resize(def.width(), true);
+    def.primary_key.iter().for_each(|part| is_read[part.column] = true);
+    for Assignment { column, value } in assignments {
+        is_read[*column] = true;
+        value.iter().for_each(|value| note(value, &mut is_read));
+    }
+    (0..def.width()).filter(|&column| is_read[column]).collect()
+}
 
 impl Binder<'_> {
     pub(super) fn update(&mut self, update: &ast::Update, snapshot: &Snapshot) -> Result<Draft> {
@@ -51,7 +74,12 @@ impl Binder<'_> {
                 }
             });
         let action = Action::Update(assignments.collect::<Result<_>>()?);
-        self.whole_rows(Draft::new(action, source), selection.as_ref(), order_by, limit.as_ref())
+        self.rows_to_change(
+            Draft::new(action, source),
+            selection.as_ref(),
+            order_by,
+            limit.as_ref(),
+        )
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete, snapshot: &Snapshot) -> Result<Draft> {
@@ -81,7 +109,7 @@ impl Binder<'_> {
             return Err(SqlError::unsupported("DELETE without FROM"));
         };
         let source = self.source(from, snapshot)?;
-        self.whole_rows(
+        self.rows_to_change(
             Draft::new(Action::Delete, source),
             selection.as_ref(),
             order_by,
@@ -99,7 +127,7 @@ impl Binder<'_> {
         Ok(Assignment { column, value: Some(parameters::stored(self, value, &ty)?) })
     }
 
-    fn whole_rows(
+    fn rows_to_change(
         &mut self,
         mut draft: Draft,
         selection: Option<&ast::Expr>,
@@ -109,8 +137,9 @@ impl Binder<'_> {
         let Source::Table { def, .. } = &draft.source else {
             return Err(SqlError::invalid(1044, "Access denied: this table is read-only"));
         };
-        draft.outputs = (0..def.width()).map(Expr::Column).collect();
-        draft.columns = vec![ResultColumn::computed("", types::BIGINT); def.width()];
+        let assignments = if let Action::Update(list) = &draft.action { &list[..] } else { &[] };
+        draft.outputs = columns_to_read(def, assignments).into_iter().map(Expr::Column).collect();
+        draft.columns = vec![ResultColumn::computed("", types::BIGINT); draft.outputs.len()];
         draft.filter = self.terms("where clause", selection)?;
         self.order_by(order_by, &mut draft)?;
         draft.limit = self.row_count(limit)?;

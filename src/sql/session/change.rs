@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::inserter::assign;
+use super::inserter::Updater;
 use super::state::Session;
 use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError};
@@ -10,6 +10,7 @@ use crate::sql::exec::emit::Results;
 use crate::sql::exec::pooled::Host;
 use crate::sql::exec::run::{Settings, Step};
 use crate::sql::plan::bind::Scope;
+use crate::sql::plan::expr::Expr;
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::process::Watch;
 use crate::sql::report::StatementKind;
@@ -17,7 +18,7 @@ use crate::sql::sink::{Outcome, ResultColumn, RowSink, Status};
 use crate::sql::text::cursor::Cursor;
 use crate::sql::text::parser::Extent;
 use crate::sql::values::Params;
-use crate::store::{DateTime, OwnedValue, Snapshot, TableDef, TableWriter, Value};
+use crate::store::{OwnedValue, Snapshot, TableDef, TableWriter, Value};
 
 impl Session {
     pub(super) async fn run_locked(
@@ -98,13 +99,14 @@ impl Session {
         let now = self.execution.params.now();
         let mut params = Params { strict: true, ..self.execution.params.clone() };
         params.bind(&query.constants, &mut Default::default())?;
+        let assignments = if let Action::Update(list) = &query.action { &list[..] } else { &[] };
         let mut apply = Apply {
             query,
             def,
             writer,
             params,
-            now,
-            row: Vec::new(),
+            updater: Updater::new(def, assignments, now),
+            row: vec![Value::Null.into(); def.width()],
             matched: 0,
             changed: 0,
             flushed: 0,
@@ -136,7 +138,8 @@ struct Apply<'a> {
     def: &'a TableDef,
     writer: TableWriter,
     params: Params,
-    now: DateTime,
+    updater: Updater,
+    /// By the table's columns, of which the plan reads only some.
     row: Vec<OwnedValue>,
     matched: u64,
     changed: u64,
@@ -146,19 +149,12 @@ struct Apply<'a> {
 
 impl Apply<'_> {
     fn apply(&mut self) -> Result<bool> {
+        let Self { def, row, params, writer, .. } = self;
         match &self.query.action {
-            Action::Update(assignments) => assign(
-                self.def,
-                assignments,
-                &mut self.row,
-                &self.params,
-                self.now,
-                &mut self.writer,
-            ),
-            _ => Ok(self
-                .writer
-                .delete(&self.row.iter().map(OwnedValue::as_value).collect::<Vec<_>>())
-                .map(|()| true)?),
+            Action::Update(assignments) => {
+                self.updater.update(def, assignments, row, params, writer)
+            }
+            _ => Ok(writer.remove(|column| row[column].as_value()).map(|()| true)?),
         }
     }
 }
@@ -166,12 +162,12 @@ impl Apply<'_> {
 impl RowSink for Apply<'_> {
     fn begin_rows(&mut self, _: &Arc<[ResultColumn]>, _: Status) {}
 
-    fn begin_row(&mut self, _: usize) {
-        self.row.clear();
-    }
+    fn begin_row(&mut self, _: usize) {}
 
-    fn value(&mut self, _: usize, _: &ResultColumn, value: Value<'_>) {
-        self.row.push(value.into());
+    fn value(&mut self, index: usize, _: &ResultColumn, value: Value<'_>) {
+        if let Expr::Column(column) = self.query.outputs[index] {
+            self.row[column] = value.into();
+        }
     }
 
     fn end_row(&mut self) {

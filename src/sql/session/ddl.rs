@@ -55,11 +55,15 @@ impl Session {
         self.check_references(&change, transaction.snapshot())?;
         let drops_current =
             matches!(&change, Change::DropDatabase { name, .. } if self.database() == Some(name));
-        // Building an index, or freeing a table, takes time in proportion to the table.
-        let (transaction, affected_rows) = spawn_blocking(move || {
+        let stop = watch.clone();
+        transaction.interrupt_when(move || stop.check().is_err());
+        // Building an index takes time in proportion to the table.
+        let applied = spawn_blocking(move || {
             apply(change, &mut transaction).map(|affected| (transaction, affected))
-        })
-        .await??;
+        });
+        // The store knows only that it was stopped, and the watch knows why.
+        let (transaction, affected_rows) =
+            applied.await?.or_else(|error| watch.check().and(Err(error)))?;
         transaction.commit().await?;
         if drops_current {
             self.set_database(None);
@@ -71,7 +75,7 @@ impl Session {
     fn check_references(&self, change: &Change, snapshot: &Snapshot) -> Result<()> {
         let check = |name: &TableName| {
             snapshot
-                .table(&name.database, &name.name)
+                .listed_table(&name.database, &name.name)
                 .map_or(Ok(()), |table| self.check_foreign_keys(snapshot, table))
         };
         let is_dropped = |database: &str, table: &str| match change {
@@ -87,10 +91,7 @@ impl Session {
             Change::DropDatabase { .. } | Change::DropTables { .. }
                 if self.variables.foreign_key_checks =>
             {
-                let kept = snapshot
-                    .databases()
-                    .flat_map(|database| snapshot.tables(&database.name))
-                    .map(|table| table.def());
+                let kept = snapshot.all_tables().map(|table| table.def());
                 let mut keys = kept
                     .filter(|def| !is_dropped(&def.database, &def.name))
                     .flat_map(|def| &def.foreign_keys);
@@ -196,7 +197,7 @@ fn create_table(
         .collation;
     let (def, auto_increment) = if cursor.eat("LIKE")? {
         let model = cursor.table_name(current)?;
-        let model = TableDef::clone(snapshot.table(&model.database, &model.name)?.def());
+        let model = TableDef::clone(snapshot.listed_table(&model.database, &model.name)?.def());
         (
             TableDef {
                 database: name.database,
@@ -215,7 +216,7 @@ fn create_table(
 /// Returns the count that MySQL reports as affected rows.
 fn apply(change: Change, transaction: &mut Transaction) -> Result<u64> {
     let before = transaction.snapshot().clone();
-    let exists = |database: &str, name: &str| before.table(database, name).is_ok();
+    let exists = |database: &str, name: &str| before.listed_table(database, name).is_ok();
     match change {
         Change::CreateDatabase { name, collation, if_absent } => {
             if !if_absent || before.database(&name).is_none() {

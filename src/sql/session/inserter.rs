@@ -5,9 +5,12 @@ use std::sync::Arc;
 use super::state::Warnings;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval::{Frame, Row};
+use crate::sql::plan::change::columns_to_read;
 use crate::sql::plan::query::Assignment;
 use crate::sql::values::{Params, Values};
-use crate::store::{self, DateTime, ErrorKind, OwnedValue, TableDef, TableWriter, Value};
+use crate::store::{
+    self, ColumnType, DateTime, ErrorKind, OwnedValue, TableDef, TableWriter, Value,
+};
 
 /// What to do with a row whose key is taken.
 pub enum OnDuplicate {
@@ -29,6 +32,8 @@ pub struct Inserter {
     pub counts: Counts,
     /// The `AUTO_INCREMENT` value of the row that the last record updated, if it met one.
     updated_id: Option<u64>,
+    /// Made at the first duplicate that is updated.
+    updater: Option<Updater>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,12 +75,14 @@ impl Inserter {
             now,
             counts: Counts::default(),
             updated_id: None,
+            updater: None,
         })
     }
 
     /// Inserts the row that starts at `start` in `values`.
     pub fn insert(&mut self, values: &Values, start: usize, warnings: &mut Warnings) -> Result<()> {
-        let Self { def, writer, places, on_duplicate, ignore, now, counts, updated_id } = self;
+        let Self { def, writer, places, on_duplicate, ignore, now, counts, updated_id, updater } =
+            self;
         *updated_id = None;
         counts.records += 1;
         let number = counts.records;
@@ -103,13 +110,19 @@ impl Inserter {
                     counts.inserted += 1;
                     return Ok(());
                 }
-                OnDuplicate::Update(assignments, params)
-                    if let Some(mut both) = writer.conflict() =>
-                {
+                OnDuplicate::Update(assignments, params) => {
+                    let updater =
+                        updater.get_or_insert_with(|| Updater::new(def, assignments, *now));
+                    let is_needed = |column: usize| {
+                        updater.columns.binary_search(&column).is_ok()
+                            || def.columns[column].auto_increment
+                    };
+                    let mut both =
+                        writer.conflict(is_needed).expect("a duplicate has a row in its way");
                     for (column, &value) in def.columns.iter().zip(&row) {
                         both.push(convert(column, value).map_err(at_row)?);
                     }
-                    let assigned = assign(def, assignments, &mut both, params, *now, writer);
+                    let assigned = updater.update(def, assignments, &mut both, params, writer);
                     *updated_id = Some(id_of(def, |column| both[column].as_value()));
                     match assigned {
                         Ok(true) => counts.updated += 1,
@@ -155,36 +168,64 @@ fn convert(column: &store::Column, value: Value<'_>) -> Result<OwnedValue, store
     }
 }
 
-/// Updates the table row that `row` starts with, and says whether it changed. Each assignment sees those before it.
-pub fn assign(
-    def: &TableDef,
-    assignments: &[Assignment],
-    row: &mut [OwnedValue],
-    params: &Params,
+/// Makes the assignments of an `UPDATE`, or of `ON DUPLICATE KEY UPDATE`, to one row after another.
+pub struct Updater {
+    /// The columns that a row must have for [`Updater::update`]. The others may be NULL.
+    pub columns: Vec<usize>,
+    /// The columns that are assigned to, each once.
+    targets: Vec<usize>,
+    /// The other columns with `ON UPDATE CURRENT_TIMESTAMP`, and what they get if the row changes.
+    stamps: Vec<(usize, Value<'static>)>,
     now: DateTime,
-    writer: &mut TableWriter,
-) -> Result<bool> {
-    let old = row[..def.width()].to_vec();
-    for Assignment { column, value } in assignments {
-        let arena = bumpalo::Bump::new();
-        let value = match value {
-            Some(expr) => Frame { row: Row::Owned(row), params, arena: &arena }.value(expr)?,
-            None => def.columns[*column].default_value(now)?,
-        };
-        row[*column] = convert(&def.columns[*column], value)?;
-    }
-    if row[..def.width()] == old {
-        return Ok(false);
-    }
-    for (index, column) in def.columns.iter().enumerate().filter(|(_, column)| column.on_update_now)
-    {
-        if let (store::ColumnType::DateTime { fsp } | store::ColumnType::Timestamp { fsp }, false) =
-            (&column.ty, assignments.iter().any(|assignment| assignment.column == index))
-        {
-            row[index] = Value::DateTime(now.truncate(*fsp), *fsp).into();
+}
+
+impl Updater {
+    pub fn new(def: &TableDef, assignments: &[Assignment], now: DateTime) -> Self {
+        let mut targets: Vec<_> = assignments.iter().map(|assignment| assignment.column).collect();
+        targets.sort_unstable();
+        targets.dedup();
+        let mut stamps = Vec::new();
+        for (index, column) in def.columns.iter().enumerate() {
+            if let ColumnType::DateTime { fsp } | ColumnType::Timestamp { fsp } = column.ty
+                && column.on_update_now
+                && !targets.contains(&index)
+            {
+                stamps.push((index, Value::DateTime(now.truncate(fsp), fsp)));
+            }
         }
+        Self { columns: columns_to_read(def, assignments), targets, stamps, now }
     }
-    let old: Vec<_> = old.iter().map(OwnedValue::as_value).collect();
-    Ok(writer
-        .update(&old, &row[..def.width()].iter().map(OwnedValue::as_value).collect::<Vec<_>>())?)
+
+    /// Updates the table row that `row` starts with, and says whether it changed. Each assignment
+    /// sees those before it.
+    pub fn update(
+        &self,
+        def: &TableDef,
+        assignments: &[Assignment],
+        row: &mut [OwnedValue],
+        params: &Params,
+        writer: &mut TableWriter,
+    ) -> Result<bool> {
+        let mut old: Vec<Option<OwnedValue>> = vec![None; self.targets.len()];
+        let place = |column: usize| self.targets.binary_search(&column).ok();
+        for Assignment { column, value } in assignments {
+            let arena = bumpalo::Bump::new();
+            let value = match value {
+                Some(expr) => Frame { row: Row::Owned(row), params, arena: &arena }.value(expr)?,
+                None => def.columns[*column].default_value(self.now)?,
+            };
+            let value = convert(&def.columns[*column], value)?;
+            let replaced = std::mem::replace(&mut row[*column], value);
+            old[place(*column).expect("it is a target")].get_or_insert(replaced);
+        }
+        let was =
+            |column: usize| place(column).and_then(|at| old[at].as_ref()).unwrap_or(&row[column]);
+        let changed = self.targets.iter().filter(|&&column| *was(column) != row[column]);
+        let mut values: Vec<_> = changed.map(|&column| (column, row[column].as_value())).collect();
+        if !values.is_empty() {
+            values.extend(&self.stamps);
+        }
+        // Even with no values the writer must hear of the row, which the transaction has now seen.
+        Ok(writer.assign(|column| was(column).as_value(), &values)?)
+    }
 }

@@ -1,50 +1,140 @@
-//! The stored definitions. Each table has its own record, so a change costs the same among many.
+//! All that is known of a data directory apart from its tables' files.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use redb::{ReadTransaction, ReadableTable, ReadableTableMetadata, WriteTransaction};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::format::{CATALOG, Catalog, CatalogTable, DEFINITIONS, existing};
-use super::table_log::TableLog;
-use crate::store::snapshot::Snapshot;
+use super::entry::{Change, Counts, Entry};
+use super::fault::{Fault, Result};
+use super::frame::{self, Kind};
+use super::operation::RowFormat;
+use super::table_file::{Extent, TableFile};
+use super::volume::Volume;
+use crate::store::model::{Collation, TableDef};
+use crate::store::snapshot::Metadata;
+use crate::store::table::TableId;
 
-pub fn read(stored: &ReadTransaction) -> Result<Catalog, Box<dyn std::error::Error + Send + Sync>> {
-    let Some(table) = existing(stored.open_table(CATALOG))? else { return Ok(Catalog::default()) };
-    let record = table.get(())?.ok_or("the catalogue is missing")?;
-    let mut catalog: Catalog = serde_json::from_slice(record.value())?;
-    if let Some(definitions) = existing(stored.open_table(DEFINITIONS))? {
-        for record in definitions.iter()? {
-            catalog.tables.push(serde_json::from_slice(record?.1.value())?);
-        }
-    }
-    Ok(catalog)
+/// It is kept twice, since every table depends on it.
+pub const FILES: [&str; 2] = ["catalog", "catalog.copy"];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Catalog {
+    /// Rises each time that it is written.
+    pub checkpoint: u64,
+    /// The last commit that it covers.
+    pub commit: u64,
+    /// The salt of the journal's frames that follow it. With `None` the store was closed, and none do.
+    pub journal_salt: Option<u32>,
+    pub next_table_id: u64,
+    pub databases: Vec<(String, Collation)>,
+    pub metadata: Metadata,
+    pub tables: BTreeMap<TableId, StoredTable>,
 }
 
-/// Changes the stored definitions from those of `old` to those of `new`.
-pub fn write(
-    transaction: &WriteTransaction,
-    old: &Snapshot,
-    new: &Snapshot,
-) -> Result<(), redb::Error> {
-    transaction.open_table(CATALOG)?.insert((), &*json(&Catalog::of(new))?)?;
-    let mut definitions = transaction.open_table(DEFINITIONS)?;
-    // Format 1 kept them in the record that has just been replaced.
-    let has_old_ones = !definitions.is_empty()?;
-    for table in &new.tables {
-        let stored = old.table_by_id(table.id()).filter(|_| has_old_ones);
-        if stored.is_none_or(|stored| !Arc::ptr_eq(stored.def(), table.def())) {
-            definitions.insert(table.id().0, &*json(&CatalogTable::of(table))?)?;
-        }
-    }
-    for dropped in old.tables.iter().filter(|table| new.table_by_id(table.id()).is_none()) {
-        definitions.remove(dropped.id().0)?;
-        TableLog::delete(transaction, dropped.id())?;
-    }
-    Ok(())
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredTable {
+    pub def: Arc<TableDef>,
+    pub definition_version: u64,
+    pub counts: Counts,
+    pub extent: Extent,
+    /// Why some of its commits are not in its file and never will be.
+    pub lost: Option<String>,
+    /// The operations that are in the journal and not yet in its file.
+    #[serde(skip)]
+    pub recent: Vec<u8>,
 }
 
-fn json(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    Ok(serde_json::to_vec(value)?)
+impl StoredTable {
+    /// A table with no file yet.
+    pub fn new(def: Arc<TableDef>, definition_version: u64, counts: Counts) -> Self {
+        let (extent, recent) = Default::default();
+        Self { def, definition_version, counts, extent, lost: None, recent }
+    }
+
+    /// The name that users know it by.
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.def.database, self.def.name)
+    }
+
+    /// Adds its recent operations to `file`, as one run.
+    pub fn write_recent(&self, file: &mut TableFile) -> io::Result<()> {
+        let sorted = RowFormat::of(&self.def).sorted(&self.recent);
+        for operation in sorted.ok_or_else(|| io::Error::other("a row operation is malformed"))? {
+            file.push(operation, &[], self.definition_version)?;
+        }
+        file.end_run()
+    }
+}
+
+impl Catalog {
+    /// The later of the sound copies, and what is wrong with the other.
+    pub fn read(volume: &dyn Volume) -> Result<(Self, Option<String>)> {
+        let (mut best, mut flaws) = (None::<(u64, Vec<u8>)>, Vec::new());
+        for name in FILES {
+            let bytes = volume.read(name)?;
+            match bytes.as_deref().map(|bytes| frame::read_whole_file(Kind::Catalog, bytes)) {
+                None => flaws.push(format!("`{name}` is missing")),
+                Some(None) => flaws.push(format!("`{name}` fails its checksum")),
+                Some(Some((number, _))) if best.as_ref().is_some_and(|best| best.0 >= number) => {}
+                Some(Some((number, json))) => best = Some((number, json.into())),
+            }
+        }
+        let (_, json) = best.ok_or_else(|| Fault::Damage(flaws.join(", and ")))?;
+        let catalog = serde_json::from_slice(&json)
+            .map_err(|cause| Fault::damage(FILES[0], format_args!("is malformed: {cause}")))?;
+        Ok((catalog, flaws.pop()))
+    }
+
+    /// Writes both copies under other names, and makes all names durable. Gives the size of one.
+    pub fn draft(&mut self, volume: &dyn Volume) -> io::Result<Draft> {
+        self.checkpoint += 1;
+        let bytes = frame::whole_file(Kind::Catalog, self.checkpoint, &serde_json::to_vec(self)?);
+        let names = [volume.draft(FILES[0], &bytes)?, volume.draft(FILES[1], &bytes)?];
+        volume.sync()?;
+        Ok(Draft { names, bytes: bytes.len() as u64 })
+    }
+
+    /// Takes in one entry of a commit. `None` if it is for a table that is not there.
+    pub fn apply(&mut self, entry: Entry) -> Option<()> {
+        match entry {
+            Entry::Rows { id, counts, operations } => {
+                let table = self.tables.get_mut(&id)?;
+                table.counts = counts;
+                table.recent.extend(operations);
+            }
+            Entry::Change(Change::Databases(databases)) => self.databases = databases,
+            Entry::Change(Change::Metadata(metadata)) => self.metadata = metadata,
+            Entry::Change(Change::Define { id, def, version, auto_increment }) => {
+                self.next_table_id = self.next_table_id.max(id.0 + 1);
+                let empty = || StoredTable::new(def.clone(), version, Counts::default());
+                let table = self.tables.entry(id).or_insert_with(empty);
+                table.counts.auto_increment = auto_increment;
+                (table.def, table.definition_version) = (def, version);
+            }
+            Entry::Change(Change::Drop(id)) => _ = self.tables.remove(&id)?,
+            Entry::Change(Change::File { id, counts, extent }) => {
+                let table = self.tables.get_mut(&id)?;
+                (table.counts, table.extent) = (counts, extent);
+                // The file has all of the table's commits, even one whose entry here was damaged.
+                (table.recent, table.lost) = (Vec::new(), None);
+            }
+        }
+        Some(())
+    }
+}
+
+/// A catalogue that is durable, but does not count yet.
+pub struct Draft {
+    names: [String; 2],
+    pub bytes: u64,
+}
+
+impl Draft {
+    /// After an error, either this catalogue or the old one may count at the next start.
+    pub fn install(&self, volume: &dyn Volume) -> io::Result<()> {
+        self.names.iter().zip(FILES).try_for_each(|(draft, name)| volume.rename(draft, name))?;
+        volume.sync()
+    }
 }

@@ -1,154 +1,164 @@
-//! The data directory: its lock, its format version and its two data files.
+//! A data directory on the real file system.
 
-use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::format::VERSION;
-use super::large_file::LargeFile;
-use super::small_file::SmallFile;
+use rustix::fs::{Advice, OFlags, fadvise, fcntl_setfl};
+
+use super::volume::{Access, BLOCK, Volume, VolumeFile};
 use crate::store::error::{Error, ErrorKind, Result};
 
-const FORMAT_FILE: &str = "format";
-pub const TABLES_FILE: &str = "tables.redb";
-pub const RECENT_FILE: &str = "recent.redb";
+/// How much of a file is read or written before the kernel is told to drop its copy. The rows are in
+/// memory already, and a second copy would crowd the tables off their nodes.
+const CACHED_BYTES: usize = 16 << 20;
 
-/// A data directory that this process has locked, and whose format it reads.
 pub struct Directory {
     path: PathBuf,
     /// The directory itself carries the lock, so that taking it writes nothing.
     handle: File,
-    version: u32,
 }
 
-fn create(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)
+fn cannot_open(path: &Path, cause: impl std::fmt::Display) -> Error {
+    let message = format!("cannot open the data directory {}: {cause}", path.display());
+    Error::new(ErrorKind::Storage, message)
+}
+
+/// Adds the path to an error's text.
+fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |cause| io::Error::new(cause.kind(), format!("{}: {cause}", path.display()))
 }
 
 impl Directory {
-    /// Locks the directory, and first makes it and an empty store if there is none.
+    /// Opens a directory for reading, whether or not a server has it.
     pub fn open(path: &Path) -> Result<Self> {
-        let failed = |cause: &dyn Display| {
-            Error::new(
-                ErrorKind::Storage,
-                format!("cannot open the data directory {}: {cause}", path.display()),
-            )
-        };
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(path)
-            .map_err(|cause| failed(&cause))?;
-        let handle = File::open(path).map_err(|cause| failed(&cause))?;
-        handle.try_lock().map_err(|cause| match cause {
-            TryLockError::WouldBlock => failed(
-                &"it is in use by another numapool; stop that one or choose another directory",
+        let handle = File::open(path).map_err(|cause| cannot_open(path, cause))?;
+        Ok(Self { path: path.into(), handle })
+    }
+
+    /// Locks a directory, and first makes it if it is not there.
+    pub fn lock(path: &Path) -> Result<Self> {
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+        made.map_err(|cause| cannot_open(path, cause))?;
+        let directory = Self::open(path)?;
+        directory.handle.try_lock().map_err(|cause| match cause {
+            TryLockError::WouldBlock => cannot_open(
+                path,
+                "it is in use by another numapool; stop that one or choose another directory",
             ),
-            TryLockError::Error(cause) => failed(&cause),
+            TryLockError::Error(cause) => cannot_open(path, cause),
         })?;
-        let mut directory = Self { path: path.into(), handle, version: VERSION };
-        match fs::read(path.join(FORMAT_FILE)) {
-            Ok(text) => {
-                directory.version = directory.read_version(&String::from_utf8_lossy(&text))?
-            }
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                let is_stray = path.join(RECENT_FILE).exists() && !directory.unfinished().exists();
-                if path.join(TABLES_FILE).exists() || is_stray {
-                    return Err(
-                        directory.damaged(format_args!("its `{FORMAT_FILE}` file is missing"))
-                    );
-                }
-                directory.create().map_err(|cause| failed(&cause))?;
-            }
-            Err(cause) => return Err(failed(&cause)),
-        }
-        // The tables' file gets its name last, so a first start that was cut short can be finished.
-        if !path.join(TABLES_FILE).exists() && directory.unfinished().exists() {
-            directory.name_tables_file().map_err(|cause| failed(&cause))?;
-        }
+        directory.sync_ancestors().map_err(|cause| cannot_open(path, cause))?;
         Ok(directory)
     }
 
-    fn read_version(&self, text: &str) -> Result<u32> {
-        match text.trim().parse::<u32>() {
-            Ok(version @ 1..=VERSION) => Ok(version),
-            Ok(newer) if newer > VERSION => Err(Error::new(
-                ErrorKind::Storage,
-                format!(
-                    "the data directory {} has format {newer}, and this numapool reads up to format {VERSION}; it was not changed, so start a newer numapool on it",
-                    self.path.display()
-                ),
-            )),
-            _ => {
-                Err(self.damaged(format_args!("its `{FORMAT_FILE}` file holds no format version")))
+    /// Any folder on the way may be new, and a power cut would then take the directory with it.
+    fn sync_ancestors(&self) -> io::Result<()> {
+        let device = self.handle.metadata()?.dev();
+        for ancestor in self.path.canonicalize()?.ancestors().skip(1) {
+            match File::open(ancestor) {
+                Ok(folder) if folder.metadata()?.dev() != device => break,
+                Ok(folder) => folder.sync_all().map_err(at(ancestor))?,
+                // A folder that we may not read is not one that we have made or added to.
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => break,
+                Err(cause) => return Err(at(ancestor)(cause)),
             }
-        }
-    }
-
-    fn unfinished(&self) -> PathBuf {
-        self.path.join(TABLES_FILE).with_added_extension("new")
-    }
-
-    fn create(&self) -> Result<(), redb::Error> {
-        let builder = redb::Builder::new();
-        builder.create_with_backend(LargeFile::new(create(&self.unfinished())?))?.close()?;
-        self.handle.sync_all()?;
-        let recent = SmallFile::new(create(&self.path.join(RECENT_FILE))?)?;
-        builder.create_with_backend(recent)?.close()?;
-        self.write_version()?;
-        Ok(File::open(self.path.join(".."))?.sync_all()?)
-    }
-
-    /// Call it before a write that an earlier format does not have.
-    pub fn raise_version(&mut self) -> io::Result<()> {
-        if self.version < VERSION {
-            self.write_version()?;
-            self.version = VERSION;
         }
         Ok(())
     }
+}
 
-    fn write_version(&self) -> io::Result<()> {
-        let draft = self.path.join(FORMAT_FILE).with_extension("new");
-        let mut format = create(&draft)?;
-        writeln!(format, "{VERSION}")?;
-        format.sync_all()?;
-        self.handle.sync_all()?;
-        fs::rename(draft, self.path.join(FORMAT_FILE))?;
-        self.handle.sync_all()
+impl Volume for Directory {
+    fn path(&self) -> &Path {
+        &self.path
     }
 
-    fn name_tables_file(&self) -> io::Result<()> {
-        fs::rename(self.unfinished(), self.path.join(TABLES_FILE))?;
-        self.handle.sync_all()
+    fn list(&self) -> io::Result<Vec<String>> {
+        let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().display().to_string());
+        fs::read_dir(&self.path)
+            .and_then(|entries| entries.map(name).collect())
+            .map_err(at(&self.path))
     }
 
-    /// Opens one of the data files.
-    pub fn file(&self, name: &str) -> Result<File> {
+    fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn VolumeFile>> {
         let path = self.path.join(name);
-        match OpenOptions::new().read(true).write(true).open(&path) {
-            // redb would take an empty file for a new store.
-            Ok(file) if file.metadata().is_ok_and(|about| about.len() == 0) => {
-                Err(self.damaged(format_args!("`{name}` is empty")))
-            }
-            Ok(file) => Ok(file),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                Err(self.damaged(format_args!("`{name}` is missing")))
-            }
-            Err(cause) => Err(Error::new(
-                ErrorKind::Storage,
-                format!("cannot open {}: {cause}", path.display()),
-            )),
+        let writes = matches!(access, Access::Write | Access::DirectWrite);
+        let mut options = OpenOptions::new();
+        let file = options.read(true).write(writes).create(writes).mode(0o600).open(&path);
+        let file = file.map_err(at(&path))?;
+        // Where whole blocks cannot be written directly, the page cache takes them.
+        if matches!(access, Access::DirectRead | Access::DirectWrite)
+            && file.metadata().map_err(at(&path))?.blksize() <= BLOCK as u64
+        {
+            _ = fcntl_setfl(&file, OFlags::DIRECT);
+        }
+        Ok(Box::new(OpenFile { file, path, cached: 0.into() }))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let from = self.path.join(from);
+        fs::rename(&from, self.path.join(to)).map_err(at(&from))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        let path = self.path.join(name);
+        fs::remove_file(&path).map_err(at(&path))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all().map_err(at(&self.path))
+    }
+}
+
+struct OpenFile {
+    file: File,
+    path: PathBuf,
+    cached: AtomicUsize,
+}
+
+impl OpenFile {
+    fn count_cached(&self, bytes: usize) {
+        if self.cached.fetch_add(bytes, Relaxed) >= CACHED_BYTES {
+            self.drop_cached();
         }
     }
 
-    pub fn damaged(&self, cause: impl Display) -> Error {
-        let path = self.path.display();
-        let message = format!(
-            "the data directory {path} is damaged: {cause}; it was not changed, so restore a backup into a new directory"
-        );
-        Error::new(ErrorKind::Storage, message)
+    /// Drops the clean pages, and starts to write the others.
+    fn drop_cached(&self) {
+        if self.cached.swap(0, Relaxed) > 0 {
+            _ = fadvise(&self.file, 0, None, Advice::DontNeed);
+        }
+    }
+}
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        self.drop_cached();
+    }
+}
+
+impl VolumeFile for OpenFile {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file.metadata().map_err(at(&self.path))?.len())
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.count_cached(out.len());
+        self.file.read_exact_at(out, offset).map_err(at(&self.path))
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.count_cached(bytes.len());
+        self.file.write_all_at(bytes, offset).map_err(at(&self.path))
+    }
+
+    fn resize(&self, len: u64) -> io::Result<()> {
+        self.file.set_len(len).map_err(at(&self.path))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.file.sync_data().map_err(at(&self.path))
     }
 }

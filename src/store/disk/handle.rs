@@ -1,202 +1,269 @@
-//! The open data files: writing commits, and recovering from a failed write.
+//! An open data directory: commits, and the chores between them.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use redb::{Database, ReadTransaction, ReadableDatabase, WriteTransaction};
-
-use super::catalog;
-use super::directory::{Directory, RECENT_FILE, TABLES_FILE};
-use super::format::{GENERATIONS, Generations};
-use super::held_file::HeldFile;
-use super::large_file::LargeFile;
-use super::load::{self, Loaded};
-use super::recent::{self, Changes, Recent};
-use super::small_file::SmallFile;
-use super::table_log::TableLog;
+use super::entry::{Change, Entry};
+use super::fault::Fault;
+use super::files::{Failure, Files};
+use super::recover::{Recovered, recover};
+use super::rewrite::{self, Rewrite};
+use super::volume::Volume;
+use super::{changes, load, version};
 use crate::store::error::{Error, ErrorKind, Result};
-use crate::store::log::Log;
 use crate::store::memory::Memory;
 use crate::store::snapshot::Snapshot;
 use crate::store::table::TableId;
 
-/// The rows are in memory already, so redb needs room only for the pages that lead to a log's end.
-const CACHE_BYTES: usize = 4 << 20;
+/// The bytes in one step of a rewrite. A commit may wait behind one.
+const STEP_BYTES: u64 = 256 << 10;
+/// Under a steady load, a rewrite gets this many bytes for each that commits add, so it catches up.
+const CREDIT_FACTOR: u64 = 4;
+/// After this long without a commit, rewrites go on by themselves.
+const IDLE: Duration = Duration::from_millis(50);
+/// After this long, the last acknowledgement is synced, or a disk that failed is tried again.
+const LONG_IDLE: Duration = Duration::from_secs(1);
+/// A rewrite that failed has probably filled the disk, and should not keep doing so.
+const REWRITE_PAUSE: Duration = Duration::from_secs(60);
 
-/// A locked data directory, open for writing.
+/// A data directory, open for writing.
 pub struct Disk {
-    /// `None` after a failed write, which leaves redb unusable until it is opened again.
-    files: Option<Files>,
-    generations: Generations,
-    logs: BTreeMap<TableId, TableLog>,
-    /// The durable changes that are not in the logs yet.
-    recent: Changes,
-    directory: Directory,
+    files: Files,
+    rewrites: Rewrites,
+    /// Whether the last commit or checkpoint failed.
+    has_failed: bool,
+    is_acknowledgement_synced: bool,
 }
 
-struct Files {
-    tables: Database,
-    recent: Database,
-    held: [HeldFile; 2],
+#[derive(Default)]
+struct Rewrites {
+    due: BTreeSet<TableId>,
+    running: Option<Rewrite>,
+    credit: u64,
+    paused_until: Option<Instant>,
 }
 
-fn write_failed(cause: impl Into<redb::Error>) -> Error {
+impl Rewrites {
+    fn have_work(&self) -> bool {
+        self.running.is_some()
+            || !self.due.is_empty() && self.paused_until.is_none_or(|end| Instant::now() >= end)
+    }
+}
+
+fn write_error(failure: Failure) -> Error {
     use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-    match cause.into() {
-        redb::Error::Io(cause)
+    match failure {
+        Failure::Failed(cause)
             if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) =>
         {
-            Error::new(
-                ErrorKind::DiskFull,
-                format!("Disk full: the write failed; free some space ({cause})"),
-            )
+            let message = format!("Disk full: the write failed; free some space ({cause})");
+            Error::new(ErrorKind::DiskFull, message)
         }
-        cause => Error::new(ErrorKind::Storage, format!("The write to disk failed: {cause}")),
+        Failure::Failed(cause) => {
+            Error::new(ErrorKind::Storage, format!("The write to disk failed: {cause}"))
+        }
+        Failure::Unknown(cause) => {
+            let message = format!(
+                "The commit's outcome is unknown: the disk failed during it ({cause}). Its changes are not visible now, but may be after a restart"
+            );
+            Error::new(ErrorKind::CommitUnknown, message)
+        }
     }
 }
 
-impl Files {
-    /// Opens the files and runs `inspect` on them. Nothing is written before [`Self::release`].
-    fn open<T>(
-        directory: &Directory,
-        inspect: impl FnOnce(&ReadTransaction, Recent) -> load::Result<T>,
-    ) -> Result<(Self, T)> {
-        let (tables, recent) = (directory.file(TABLES_FILE)?, directory.file(RECENT_FILE)?);
-        let open = |file: &HeldFile| {
-            let mut builder = redb::Builder::new();
-            builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
-            builder.create_with_backend(file.clone())
-        };
-        // redb can panic on a damaged file.
-        let opened = catch_unwind(AssertUnwindSafe(|| {
-            let held =
-                [HeldFile::new(LargeFile::new(tables)), HeldFile::new(SmallFile::new(recent)?)];
-            let files = Self { tables: open(&held[0])?, recent: open(&held[1])?, held };
-            let recent = Recent::read(&files.recent.begin_read()?)?;
-            let found = inspect(&files.tables.begin_read()?, recent)?;
-            load::Result::Ok((files, found))
-        }));
-        opened.unwrap_or_else(|_| Err("its pages are inconsistent".into())).map_err(|cause| {
-            match cause.downcast::<Error>() {
-                Ok(own) if own.kind() == ErrorKind::OutOfMemory => *own,
-                Ok(own) => directory.damaged(own),
-                Err(cause) => directory.damaged(cause),
-            }
-        })
+/// Logs all that the operator should know of how the store was left.
+fn report(found: &Recovered) {
+    if found.catalog.journal_salt.is_some() {
+        let last_commit = found.catalog.commit;
+        tracing::warn!(last_commit, "the last stop was unclean; the journal has been replayed");
     }
-
-    fn release(self) -> io::Result<Self> {
-        self.held.iter().try_for_each(HeldFile::release).map(|()| self)
+    if let Some(commit) = found.unfinished {
+        tracing::warn!(commit, "dropped a commit that was cut short and never acknowledged");
+    }
+    for damage in &found.mended {
+        tracing::warn!(damage, "found damage that has cost no data");
     }
 }
 
 impl Disk {
     pub(in crate::store) fn open(
-        path: &Path,
+        volume: Arc<dyn Volume>,
         memory: &Arc<Memory>,
         progress: &dyn Fn(u64, u64),
     ) -> Result<(Self, Snapshot)> {
-        let directory = Directory::open(path)?;
-        let (files, Loaded { snapshot, generations, logs, recent }) =
-            Files::open(&directory, |stored, recent| load::load(stored, recent, memory, progress))?;
-        let files = files.release().inspect_err(
-            |error| tracing::warn!(%error, "cannot write to the data files; reads will work"),
-        );
-        Ok((Self { files: files.ok(), generations, logs, recent, directory }, snapshot))
+        let read = || {
+            version::bring_up_to_date(&*volume)?;
+            let found = recover(&*volume)?;
+            if let Some(lost) = found.lost {
+                return Err(Fault::Damage(lost));
+            }
+            report(&found);
+            let snapshot = load::load(&*volume, &found.catalog, memory, progress)?;
+            Ok((found.catalog, snapshot))
+        };
+        let (catalog, snapshot) = read().map_err(|fault| fault.refusal(&*volume))?;
+        let (files, rewrites) = (Files::new(volume, catalog), Rewrites::default());
+        let mut disk =
+            Self { files, rewrites, has_failed: false, is_acknowledgement_synced: false };
+        if let Err(error) = disk.checkpoint(&snapshot) {
+            tracing::error!(%error, "cannot write to the data directory; reads will work");
+        }
+        Ok((disk, snapshot))
     }
 
-    /// Makes `new` durable, given the changes to rows that lead to it from `old`.
+    /// Whether writes are likely to be refused.
+    pub(in crate::store) fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    /// Makes `new` durable, which differs from `old` in no tables but the `changed` ones.
     pub(in crate::store) fn write(
         &mut self,
         old: &Snapshot,
         new: &Snapshot,
-        logs: Vec<(TableId, Log)>,
+        changed: &BTreeSet<TableId>,
     ) -> Result<()> {
-        let redefined = old.schema_version() != new.schema_version();
-        if logs.is_empty() && !redefined {
+        if changed.is_empty()
+            && old.schema_version() == new.schema_version()
+            && Arc::ptr_eq(&old.metadata, &new.metadata)
+        {
             return Ok(());
         }
-        let files = self.files.take().map_or_else(|| self.reopen(), Ok)?;
-        let mut changes = self.recent.clone();
-        logs.into_iter().for_each(|(id, log)| changes.entry(id).or_default().append(log));
-        if !redefined && recent::has_room_for(&changes) {
-            self.write_recent(&files, changes, new).map_err(write_failed)?;
+        let written = self.commit(old, new, changed);
+        self.has_failed = written.is_err();
+        self.is_acknowledgement_synced = false;
+        written.map_err(write_error)
+    }
+
+    fn commit(
+        &mut self,
+        old: &Snapshot,
+        new: &Snapshot,
+        changed: &BTreeSet<TableId>,
+    ) -> Result<(), Failure> {
+        if self.files.is_checkpoint_due()
+            && let Err(cause) = self.checkpoint(old)
+        {
+            // Dropping a table is how a full disk gets room for the checkpoint.
+            let drops = changed.iter().any(|&id| new.table_by_id(id).is_none());
+            if !drops || !self.files.has_journal() {
+                return Err(Failure::Failed(cause));
+            }
+        }
+        let entries =
+            changes::entries(&mut self.files, old, new, changed).map_err(Failure::Failed)?;
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let added: u64 = entries.iter().map(|entry| self.files.bytes_added_by(entry)).sum();
+        self.files.commit(entries)?;
+        self.find_rewrites(changed.iter().copied(), new);
+        if self.rewrites.have_work() {
+            self.rewrites.credit += CREDIT_FACTOR * added;
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, durable: &Snapshot) -> io::Result<()> {
+        let done = self.files.checkpoint();
+        self.has_failed = done.is_err();
+        done?;
+        let kept = self.rewrites.running.as_ref().map(|rewrite| &*rewrite.file_name);
+        if let Err(error) = self.files.remove_unknown(kept) {
+            tracing::warn!(%error, "cannot remove a file that is no longer needed");
+        }
+        self.find_rewrites(durable.all_tables().map(|table| table.id()), durable);
+        Ok(())
+    }
+
+    fn find_rewrites(&mut self, ids: impl Iterator<Item = TableId>, durable: &Snapshot) {
+        let due: Vec<_> = ids.filter(|&id| self.needs_rewrite(id, durable)).collect();
+        self.rewrites.due.extend(due);
+    }
+
+    fn needs_rewrite(&self, id: TableId, durable: &Snapshot) -> bool {
+        let both = self.files.stored(id).zip(durable.table_by_id(id));
+        both.is_some_and(|(stored, table)| rewrite::is_due(&stored.extent, table))
+    }
+
+    /// Does the chores that commits have earned. It comes after their answers.
+    pub(in crate::store) fn after_commit(&mut self, durable: &Snapshot) {
+        self.files.remove_obsolete();
+        while self.rewrites.credit >= STEP_BYTES {
+            self.rewrites.credit -= STEP_BYTES;
+            self.advance_rewrite(durable);
+        }
+    }
+
+    /// How long to wait for a commit before calling [`while_idle`](Self::while_idle), if that has work.
+    pub(in crate::store) fn patience(&self, is_idle: bool) -> Option<Duration> {
+        if self.files.has_journal() && self.rewrites.have_work() {
+            Some(if is_idle { Duration::ZERO } else { IDLE })
         } else {
-            let transaction = files.tables.begin_write().map_err(write_failed)?;
-            if redefined {
-                self.directory.raise_version().map_err(write_failed)?;
-                catalog::write(&transaction, old, new).map_err(write_failed)?;
-            }
-            self.append_and_commit(transaction, changes, new).map_err(write_failed)?;
-            if redefined {
-                self.logs.retain(|&id, _| new.table_by_id(id).is_some());
-            }
+            let has_chores =
+                self.has_failed || !self.is_acknowledgement_synced || !self.rewrites.due.is_empty();
+            has_chores.then_some(LONG_IDLE)
         }
-        self.files = Some(files);
-        Ok(())
     }
 
-    /// Leaves all rows in the large file, and its generation in the small one. An older copy of
-    /// either is then harmless or refused.
-    pub(in crate::store) fn close(mut self, durable: &Snapshot) -> Result<(), redb::Error> {
-        let Some(files) = self.files.take() else { return Ok(()) };
-        if !self.recent.is_empty() {
-            self.append_and_commit(files.tables.begin_write()?, self.recent.clone(), durable)?;
+    pub(in crate::store) fn while_idle(&mut self, durable: &Snapshot) {
+        if self.has_failed && self.checkpoint(durable).is_ok() {
+            tracing::info!("the disk takes writes again");
         }
-        if self.generations.recent != self.generations.tables {
-            self.write_recent(&files, Changes::new(), durable)?;
+        if !std::mem::replace(&mut self.is_acknowledgement_synced, true) {
+            self.files.sync_acknowledgement();
         }
-        Ok(())
+        self.advance_rewrite(durable);
+        self.files.remove_obsolete();
     }
 
-    fn write_recent(
-        &mut self,
-        files: &Files,
-        changes: Changes,
-        new: &Snapshot,
-    ) -> Result<(), redb::Error> {
-        recent::write(&files.recent, self.generations.tables, &changes, new)?;
-        (self.generations.recent, self.recent) = (self.generations.tables, changes);
-        Ok(())
+    fn advance_rewrite(&mut self, durable: &Snapshot) {
+        if !self.files.has_journal() || !self.rewrites.have_work() {
+            return;
+        }
+        if let Err(error) = self.rewrite_step(durable) {
+            tracing::warn!(%error, "cannot rewrite a table's file; the old one stays");
+            self.rewrites.paused_until = Some(Instant::now() + REWRITE_PAUSE);
+            self.has_failed |= !self.files.has_journal();
+            self.abandon_rewrite();
+        }
     }
 
-    /// Starts the next generation. If that fails, `self` is as it was.
-    fn append_and_commit(
-        &mut self,
-        transaction: WriteTransaction,
-        changes: Changes,
-        new: &Snapshot,
-    ) -> Result<(), redb::Error> {
-        let mut longer = Vec::new();
-        for (id, log) in changes {
-            if let Some(table) = new.table_by_id(id) {
-                let mut stored = self.logs.get(&id).cloned().unwrap_or_default();
-                stored.append(&transaction, table, log)?;
-                longer.push((id, stored));
-            }
+    fn rewrite_step(&mut self, durable: &Snapshot) -> io::Result<()> {
+        if self.rewrites.running.is_none()
+            && let Some(id) = self.rewrites.due.pop_first()
+            && self.needs_rewrite(id, durable)
+            && let Some(stored) = self.files.stored(id)
+        {
+            self.rewrites.running = Some(Rewrite::start(self.files.volume(), id, stored.extent)?);
         }
-        let next = fastrand::u64(1..);
-        transaction.open_table(GENERATIONS)?.insert((), [next, self.generations.recent])?;
-        transaction.commit()?;
-        self.generations.tables = next;
-        self.logs.extend(longer);
-        self.recent.clear();
-        Ok(())
+        let Some(rewrite) = &mut self.rewrites.running else { return Ok(()) };
+        let id = rewrite.id;
+        let Some((stored, table)) = self.files.stored(id).zip(durable.table_by_id(id)) else {
+            self.abandon_rewrite();
+            return Ok(());
+        };
+        let Some(extent) = rewrite.advance(self.files.volume(), table, stored, STEP_BYTES)? else {
+            return Ok(());
+        };
+        // Whatever comes of the commit, only a checkpoint may now decide that the file is not needed.
+        self.rewrites.running = None;
+        let switch = Entry::Change(Change::File { id, counts: stored.counts, extent });
+        self.files
+            .commit(vec![switch])
+            .map_err(|(Failure::Failed(cause) | Failure::Unknown(cause))| cause)
     }
 
-    /// Opens the files after a failed write, and checks that it left nothing in them.
-    fn reopen(&self) -> Result<Files> {
-        let (files, unchanged) = Files::open(&self.directory, |stored, recent| {
-            let (generations, pieces) = recent.after(load::read_generations(stored)?)?;
-            Ok(generations == self.generations && recent::changes(&pieces) == self.recent)
-        })?;
-        if !unchanged {
-            let message = "A commit that was reported as failed did reach the disk; restart the server to write again";
-            return Err(Error::new(ErrorKind::Storage, message));
+    fn abandon_rewrite(&mut self) {
+        if let Some(rewrite) = self.rewrites.running.take() {
+            _ = self.files.volume().remove(&rewrite.file_name);
         }
-        files.release().map_err(write_failed)
+    }
+
+    /// Writes a checkpoint that says that the store was stopped cleanly.
+    pub(in crate::store) fn close(self) -> io::Result<()> {
+        self.files.close()
     }
 }

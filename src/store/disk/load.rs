@@ -1,112 +1,121 @@
-//! Reading the stored form back into memory.
+//! Building the tables in memory from their stored form.
 
-use std::collections::BTreeMap;
-use std::error::Error as StdError;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use redb::{ReadTransaction, ReadableTable};
-
-use super::catalog;
-use super::format::{CatalogTable, GENERATIONS, Generations, Header, existing};
-use super::recent::{self, Changes, Recent};
-use super::table_log::TableLog;
-use crate::store::log::read_piece;
+use super::catalog::{Catalog, StoredTable};
+use super::fault::{Fault, Result};
+use super::merge::{Source, StoredRow, read_rows};
+use super::volume::Volume;
+use crate::store::error::{Error, ErrorKind};
+use crate::store::index::Index;
+use crate::store::index_build::build_indexes;
+use crate::store::interrupt::Interrupt;
 use crate::store::memory::Memory;
-use crate::store::pending::Pending;
-use crate::store::snapshot::{Database, Snapshot};
+use crate::store::model::{Cell, read_record};
+use crate::store::pending::{Entry, Pending};
+use crate::store::snapshot::Snapshot;
 use crate::store::table::{Table, TableId};
-use crate::store::writer::worth_applying;
+use crate::store::tree::{Change, Edit, Sharing};
 
-pub type Result<T> = std::result::Result<T, Box<dyn StdError + Send + Sync>>;
+/// Rows go to their tree this many bytes at a time.
+const BATCH_BYTES: u64 = 512 << 10;
+/// An index is sorted in runs of this share of the memory in use, which bounds a start's peak.
+const RUN_SHARE: u64 = 14;
 
-pub struct Loaded {
-    pub snapshot: Snapshot,
-    pub generations: Generations,
-    pub logs: BTreeMap<TableId, TableLog>,
-    pub recent: Changes,
-}
-
-pub fn read_generations(stored: &ReadTransaction) -> Result<Generations> {
-    let Some(table) = existing(stored.open_table(GENERATIONS))? else {
-        return Ok(Generations::default());
-    };
-    let [tables, recent] = table.get(())?.ok_or("the generations are missing")?.value();
-    Ok(Generations { tables, recent })
-}
-
-pub fn load(
-    stored: &ReadTransaction,
-    recent: Recent,
+/// Loads every table. One that is damaged comes up empty and out of service, and costs no other.
+pub(in crate::store) fn load(
+    volume: &dyn Volume,
+    catalog: &Catalog,
     memory: &Arc<Memory>,
     progress: &dyn Fn(u64, u64),
-) -> Result<Loaded> {
-    let catalog = catalog::read(stored)?;
-    let (generations, recent) = recent.after(read_generations(stored)?)?;
-    let (mut snapshot, mut logs) = (Snapshot::default(), BTreeMap::new());
+) -> Result<Snapshot> {
+    let mut snapshot = Snapshot::default();
     snapshot.next_table_id = catalog.next_table_id;
-    for (name, collation) in catalog.databases {
-        snapshot
-            .databases_mut()
-            .insert(name.clone(), Database { name, collation, tables: BTreeMap::new() });
+    snapshot.metadata = catalog.metadata.clone().into();
+    for (name, collation) in &catalog.databases {
+        snapshot.add_database(name, *collation)?;
     }
-    let (mut done, mut pieces) = (0, recent.len() as u64);
-    for table in &catalog.tables {
-        pieces += TableLog::count_pieces(stored, table.id)?;
+    let work = |table: &StoredTable| table.counts.rows * (1 + table.def.indexes.len() as u64);
+    let (total, mut done) = (catalog.tables.values().map(work).sum(), 0);
+    let mut tables = Vec::new();
+    for (&id, stored) in &catalog.tables {
+        let mut table = empty(id, stored, memory);
+        match load_rows(volume, stored, &mut table, &|rows| progress(done + rows, total)) {
+            Err(Fault::Damage(what)) => {
+                table = empty(id, stored, memory);
+                table.damage = Some(damaged(stored, &what));
+            }
+            loaded => loaded?,
+        }
+        done += stored.counts.rows;
+        tables.push(table);
     }
-    for CatalogTable { id, auto_increment, def } in catalog.tables {
-        let mut replay = Replay::new(Table::new(id, def.into(), auto_increment, memory));
-        let mut add = |piece: &[u8]| {
-            done += 1;
-            replay.add(piece).inspect(|()| progress(done, pieces))
-        };
-        logs.insert(id, TableLog::read(stored, id, &mut add)?);
-        recent.get(&id).map_or(Ok(()), |piece| add(piece))?;
-        snapshot.add_table(replay.finish()?)?;
+    // Indexes come last, when the most memory is in use and their runs can be longest.
+    for mut table in tables {
+        let run_bytes = || (memory.used() / RUN_SHARE).max(BATCH_BYTES);
+        build_indexes(&mut table, run_bytes, &Interrupt::default())?;
+        done += table.rows() * table.def.indexes.len() as u64;
+        progress(done, total);
+        snapshot.add_table(table)?;
     }
-    Ok(Loaded { snapshot, generations, logs, recent: recent::changes(&recent) })
+    Ok(snapshot)
 }
 
-/// Fills an empty table from the pieces of its log.
-struct Replay {
-    table: Table,
-    pending: Pending,
-    /// As the last piece gave them.
-    rows: u64,
+fn empty(id: TableId, stored: &StoredTable, memory: &Arc<Memory>) -> Table {
+    let mut table = Table::new(id, stored.def.clone(), stored.counts.auto_increment, memory);
+    table.definition_version = stored.definition_version;
+    table
 }
 
-impl Replay {
-    fn new(table: Table) -> Self {
-        Self { table, pending: Pending::default(), rows: 0 }
-    }
+fn damaged(stored: &StoredTable, what: &str) -> Error {
+    let message = format!(
+        "Table '{}' is damaged: {what}. Drop and restore it, or see what `numapool check` can salvage",
+        stored.name()
+    );
+    tracing::error!(table = stored.name(), damage = what, "a table is damaged, and out of service");
+    Error::new(ErrorKind::Damaged, message)
+}
 
-    fn malformed(&self) -> String {
-        format!("the rows of `{}`.`{}` are malformed", self.table.def.database, self.table.def.name)
-    }
-
-    fn add(&mut self, piece: &[u8]) -> Result<()> {
-        let (header, operations) = Header::read(piece).ok_or_else(|| self.malformed())?;
-        let mut key = Vec::new();
-        let read = read_piece(operations, self.table.def.width(), |cells, record| {
-            key.clear();
-            self.table.primary().write_key(|column| cells[column], &mut key);
-            self.pending.push(&key, record.unwrap_or_default());
-        });
-        read.ok_or_else(|| self.malformed())?;
-        if worth_applying(&self.table, std::slice::from_ref(&self.pending)) {
-            self.pending.apply(&mut self.table.indexes[0], || Ok(()))?;
+fn load_rows(
+    volume: &dyn Volume,
+    stored: &StoredTable,
+    table: &mut Table,
+    progress: &dyn Fn(u64),
+) -> Result<()> {
+    let mut source = Source::open(volume, table.id(), stored)?;
+    let (primary, mut batch) = (&mut table.indexes[0], Pending::default());
+    read_rows(&mut source, stored, |row, source| {
+        if row.large.is_empty() {
+            batch.push(&row.key, Entry::Put(&row.record));
         }
-        self.rows = header.rows;
-        self.table.next_ids.auto_increment.fetch_max(header.auto_increment, Ordering::Relaxed);
-        Ok(())
-    }
-
-    fn finish(mut self) -> Result<Table> {
-        std::mem::take(&mut self.pending).apply(&mut self.table.indexes[0], || Ok(()))?;
-        if self.table.rows() != self.rows {
-            return Err(self.malformed().into());
+        if batch.bytes() >= BATCH_BYTES || !row.large.is_empty() {
+            batch.apply(primary, |_, _| Ok(0))?;
+            progress(primary.len());
         }
-        self.table.build_indexes()?;
-        Ok(self.table)
+        if row.large.is_empty() { Ok(()) } else { load_large_row(row, source, primary) }
+    })?;
+    if let Some(damage) = source.mended {
+        tracing::warn!(table = stored.name(), damage, "a second copy has made good some damage");
     }
+    Ok(batch.apply(primary, |_, _| Ok(0))?)
+}
+
+/// Reads each large value straight into the block that it stays in.
+fn load_large_row(row: &StoredRow, source: &Source, primary: &mut Index) -> Result<()> {
+    let (memory, mut blocks) = (primary.tree.memory(), Vec::new());
+    let home = primary.len() as usize % memory.homes();
+    for (_, frame) in &row.large {
+        let mut read = Ok(());
+        blocks.push(memory.build(home, frame.header.len as usize, |out| {
+            read = source.payload(frame, out);
+        })?);
+        read?;
+    }
+    let mut cells = Vec::new();
+    read_record(&row.record, primary.columns().len(), &mut cells).expect("it has been decoded");
+    for (&(column, _), block) in row.large.iter().zip(&blocks) {
+        cells[column] = Cell::Bytes(block);
+    }
+    let edit = Edit { key: &row.key, change: Change::Put(&cells) };
+    Ok(primary.tree.apply(&[edit], Sharing { mark_before: 0, blocks: &blocks })?)
 }

@@ -78,20 +78,30 @@ const FIXED: u64 = 1;
 const BYTES: u64 = 2;
 
 #[inline]
-fn write_varint(number: impl VarInt, out: &mut Vec<u8>) {
+pub fn write_varint(number: impl VarInt, out: &mut Vec<u8>) {
     let mut buffer = [0; 10];
     let len = number.encode_var(&mut buffer);
     out.extend(buffer.into_iter().take(len));
 }
 
 #[inline]
-fn read_varint<T: VarInt>(bytes: &mut &[u8]) -> Option<T> {
+pub fn read_varint<T: VarInt>(bytes: &mut &[u8]) -> Option<T> {
     let (number, len) = T::decode_var(bytes)?;
     *bytes = &bytes[len..];
     Some(number)
 }
 
-impl Cell<'_> {
+impl<'a> Cell<'a> {
+    /// Takes one from the start of a record.
+    #[inline]
+    pub fn read(record: &mut &'a [u8]) -> Option<Self> {
+        Some(match read_varint(record)? {
+            NULL => Cell::Null,
+            FIXED => Cell::Fixed(read_varint(record)?),
+            len => Cell::Bytes(record.split_off(..(len - BYTES) as usize)?),
+        })
+    }
+
     /// Appends it to a record.
     #[inline]
     pub fn write(self, record: &mut Vec<u8>) {
@@ -117,11 +127,23 @@ pub fn read_record<'a>(
     cells: &mut impl Extend<Cell<'a>>,
 ) -> Option<&'a [u8]> {
     for _ in 0..width {
-        cells.extend([match read_varint(&mut record)? {
-            NULL => Cell::Null,
-            FIXED => Cell::Fixed(read_varint(&mut record)?),
-            len => Cell::Bytes(record.split_off(..(len - BYTES) as usize)?),
-        }]);
+        cells.extend([Cell::read(&mut record)?]);
     }
     Some(record)
+}
+
+/// Appends one column's new cell to a patch, which is a list of such pairs.
+#[inline]
+pub fn write_patch(column: usize, cell: Cell<'_>, patch: &mut Vec<u8>) {
+    write_varint(column, patch);
+    cell.write(patch);
+}
+
+/// Appends the columns and the cells of `patch` to `cells`.
+#[inline]
+pub fn read_patch<'a>(mut patch: &'a [u8], cells: &mut Vec<(usize, Cell<'a>)>) -> Option<()> {
+    while !patch.is_empty() {
+        cells.push((read_varint(&mut patch)?, Cell::read(&mut patch)?));
+    }
+    Some(())
 }

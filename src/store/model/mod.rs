@@ -13,7 +13,9 @@ mod validate;
 mod value;
 mod weights;
 
-pub(super) use cell::{Cell, Width, read_record};
+pub(super) use cell::{
+    Cell, Width, read_patch, read_record, read_varint, write_patch, write_varint,
+};
 pub use collation::Collation;
 pub use decimal::Decimal;
 pub use key::{EXACT_DOUBLES, Fit};

@@ -2,7 +2,7 @@
 
 use super::leaf::Leaf;
 use super::page::{Page, Plain, Strings};
-use crate::store::arena::prefetch;
+use crate::store::memory::prefetch;
 use crate::store::model::{Cell, ColumnType, Value, Width};
 
 /// A row of a table, or an entry of an index. Columns go by their number in the table.
@@ -84,13 +84,13 @@ impl<'a> Batch<'a> {
         let (field, rows) = (self.page.layout.field(column), self.start..self.end);
         if let Some(ahead) = self.ahead {
             let size = if field.width == Width::Eight { 8 } else { 4 };
-            let start = (ahead.len() + 1) * field.values;
-            prefetch(ahead.bytes(), start..start + ahead.len() * size);
+            let start = (ahead.stored() + 1) * field.values;
+            prefetch(ahead.bytes(), start..start + ahead.stored() * size);
         }
         match field.width {
             Width::Four => Lane::I32(self.page.array(field.values, rows)),
             Width::Eight => Lane::I64(self.page.array(field.values, rows)),
-            Width::Varying => Lane::Bytes(self.page.strings(field.values, rows)),
+            Width::Varying => Lane::Bytes(self.page.column_strings(field, rows)),
         }
     }
 

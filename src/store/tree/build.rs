@@ -2,11 +2,17 @@
 
 use std::ops::Range;
 
+use super::extras::LargeValue;
 use super::leaf::Leaf;
 use super::page::{Field, Layout, Page, Strings, head};
 use crate::store::error::Result;
-use crate::store::memory::Memory;
+use crate::store::memory::{Block, Memory};
 use crate::store::model::{Cell, Width};
+
+/// A one-row write copies a leaf, and a scan pays a cache miss for each. This balances the two.
+pub(super) const LEAF_BYTES: usize = 16 << 10;
+/// In a row too large to share a leaf, a string of this size gets a block of its own.
+const LARGE_VALUE: usize = 4 << 10;
 
 /// Some consecutive entries of a page to be.
 #[derive(Clone)]
@@ -24,11 +30,32 @@ fn number_of(cell: Cell<'_>) -> i64 {
     if let Cell::Fixed(bits) = cell { bits } else { 0 }
 }
 
-fn trim_zeros(key: &[u8]) -> &[u8] {
+pub(super) fn trim_zeros(key: &[u8]) -> &[u8] {
     &key[..key.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
 
-impl Piece<'_> {
+impl<'a> Piece<'a> {
+    /// The live entries of `page`.
+    pub fn all_of(page: Page<'a>) -> impl Iterator<Item = Self> {
+        page.live_runs(0..page.len).map(move |run| Self::Old(page, run))
+    }
+
+    /// Its entry number `at`.
+    pub fn entry(&self, at: usize) -> Self {
+        match self {
+            Self::Old(page, run) => Self::Old(*page, run.start + at..run.start + at + 1),
+            Self::New(..) => self.clone(),
+        }
+    }
+
+    /// Where it is in its page, if it is old.
+    pub fn old_run(&self) -> Option<Range<usize>> {
+        match self {
+            Self::Old(_, run) => Some(run.clone()),
+            Self::New(..) => None,
+        }
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Old(_, run) => run.len(),
@@ -38,7 +65,7 @@ impl Piece<'_> {
 
     fn string_bytes(&self, layout: &Layout) -> usize {
         let of_field = |field: &Field| match self {
-            Self::Old(page, run) => page.strings(field.values, run.clone()).joined().len(),
+            Self::Old(page, run) => page.column_strings(field, run.clone()).joined().len(),
             Self::New(_, cells) => string_of(cells[field.column]).len(),
         };
         layout.string_fields().map(of_field).sum()
@@ -161,7 +188,7 @@ impl Writer<'_> {
         for piece in self.pieces {
             let bytes = match piece {
                 Piece::Old(page, run) => {
-                    let strings = page.strings(field.values, run.clone());
+                    let strings = page.column_strings(field, run.clone());
                     let ends = moved_ends(strings, self.heap_offset);
                     offsets[at..].iter_mut().zip(ends).for_each(|(out, end)| *out = end);
                     strings.joined()
@@ -179,12 +206,71 @@ impl Writer<'_> {
     }
 }
 
-/// Writes one leaf on `home`. There is at least one piece, and none is empty.
-pub(super) fn build_leaf(
+/// Writes one leaf on `home`. There is at least one piece, and none is empty. A large value that
+/// is the whole of one of `blocks`, or that an old page keeps apart, is not copied.
+pub(super) fn build_leaf<'a>(
+    memory: &Memory,
+    home: usize,
+    layout: &Layout,
+    pieces: &[Piece<'a>],
+    blocks: impl Iterator<Item = &'a Block> + Clone,
+) -> Result<Leaf> {
+    let piece = match pieces {
+        [only] if only.len() == 1 && only.bytes(layout) > LEAF_BYTES => only,
+        _ => return write_page(memory, home, layout, pieces, Vec::new()),
+    };
+    let (mut cells, old) = match piece {
+        Piece::Old(page, run) => (page.cells(run.start), page.large()),
+        Piece::New(_, cells) => (cells.to_vec(), &[][..]),
+    };
+    let mut large = Vec::new();
+    for field in layout.string_fields() {
+        let bytes = string_of(cells[field.column]);
+        if bytes.len() >= LARGE_VALUE {
+            let mut known = blocks.clone().chain(old.iter().map(|value| &value.block));
+            let block = match known.find(|block| std::ptr::eq(&***block, bytes)) {
+                Some(block) => block.clone(),
+                None => memory.copy(home, bytes)?,
+            };
+            large.push(LargeValue::new(field.column, block));
+            cells[field.column] = Cell::Bytes(&[]);
+        }
+    }
+    write_page(memory, home, layout, &[Piece::New(piece.key(0, &mut Vec::new()), &cells)], large)
+}
+
+/// A copy of `page` in which some entries have other cells. All of those must have a fixed width.
+pub(super) fn patch_leaf<'a>(
+    memory: &Memory,
+    home: usize,
+    page: Page<'_>,
+    patches: impl Iterator<Item = (usize, &'a [(usize, Cell<'a>)])>,
+) -> Result<Leaf> {
+    let block = memory.build(home, page.bytes.len(), |out| {
+        out.copy_from_slice(page.bytes);
+        let items = page.len + 1;
+        for (at, cells) in patches {
+            for &(column, cell) in cells {
+                let field = page.layout.field(column);
+                match field.width {
+                    Width::Four => array(out, items, field.values)[at] = number_of(cell) as i32,
+                    _ => array(out, items, field.values)[at] = number_of(cell),
+                }
+                if let Some(nulls) = field.nulls {
+                    array(out, items, nulls)[at] = u8::from(cell == Cell::Null);
+                }
+            }
+        }
+    })?;
+    Ok(Leaf::new(block, page.large().to_vec(), page.layout, home, page.len))
+}
+
+fn write_page(
     memory: &Memory,
     home: usize,
     layout: &Layout,
     pieces: &[Piece<'_>],
+    large: Vec<LargeValue>,
 ) -> Result<Leaf> {
     let len: usize = pieces.iter().map(Piece::len).sum();
     let keys = layout.tails.map(|tails| CutKeys::new(pieces, tails, len)).unwrap_or_default();
@@ -212,5 +298,5 @@ pub(super) fn build_leaf(
             }
         }
     })?;
-    Ok(Leaf::new(block, layout, home, len))
+    Ok(Leaf::new(block, large, layout, home, len))
 }

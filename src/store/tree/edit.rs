@@ -2,99 +2,92 @@
 
 use std::sync::Arc;
 
-use super::build::{Piece, build_leaf};
-use super::leaf::Leaf;
+use super::assemble::{Assembler, FULL, fullness};
+use super::build::{Piece, patch_leaf};
+use super::leaf::{Leaf, MARKED_LEAF_BYTES};
 use super::node::{Branch, Node, Tree};
-use super::page::Layout;
+use super::page::Page;
 use super::search::{Probe, gallop};
 use crate::store::error::Result;
-use crate::store::model::Cell;
+use crate::store::memory::Block;
+use crate::store::model::{Cell, Width};
 
-/// A one-row write copies a leaf, and a scan pays a cache miss for each. These balance the two.
-const LEAF_BYTES: usize = 16 << 10;
-const LEAF_ENTRIES: usize = 256;
-/// With full leaves, this makes a segment 1 MiB.
-const FANOUT: usize = 64;
+/// About what a leaf of a few new entries takes beside those entries.
+const SMALL_LEAF_BYTES: usize = 384;
 
-/// What one key is to hold from now on.
+/// What becomes of one key.
 pub struct Edit<'a> {
     pub key: &'a [u8],
-    /// Cells by the table's column number, or `None` to remove the entry.
-    pub cells: Option<&'a [Cell<'a>]>,
+    pub change: Change<'a>,
 }
 
-/// How full a run of entries would make a leaf, where `FULL` is the most that fits.
-fn fullness(entries: usize, bytes: usize) -> usize {
-    bytes.max(entries * (LEAF_BYTES / LEAF_ENTRIES))
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    Remove,
+    /// Cells by the table's column number.
+    Put(&'a [Cell<'a>]),
+    /// Other cells for some columns of an entry that exists.
+    Patch(&'a [(usize, Cell<'a>)]),
 }
 
-const FULL: usize = LEAF_BYTES;
-
-/// The size to cut `total` into. Appends leave full nodes behind them; other splits are even.
-fn cut_size(total: usize, most: usize, appending: bool) -> usize {
-    if appending { most } else { total.div_ceil(total.div_ceil(most).max(1)).max(1) }
+/// How edits are to use memory.
+#[derive(Clone, Copy, Default)]
+pub struct Sharing<'a> {
+    /// Leaves made before this time stay, with marks on their old entries, where that saves memory.
+    pub mark_before: u64,
+    /// A large value that is the whole of one of these is kept in that block.
+    pub blocks: &'a [Block],
 }
 
 impl Tree {
     /// Applies edits that are in key order, one per key. After an error the tree is as it was.
-    pub fn apply(&mut self, edits: &[Edit<'_>]) -> Result<()> {
+    pub fn apply(&mut self, edits: &[Edit<'_>], sharing: Sharing<'_>) -> Result<()> {
         let Some(first) = edits.first() else { return Ok(()) };
-        let appending = self.rank(Probe::at(first.key)) + 1 >= self.len();
-        let mut rewrite = Rewrite { tree: self, next_home: self.next_home, appending };
-        let mut level = Vec::new();
+        let mut assembler = Assembler::new(self);
+        assembler.appending = self.rank(Probe::at(first.key)) + 1 >= self.len();
+        assembler.keeps_homes = sharing.mark_before > 0 && !assembler.appending;
+        let (mut editor, mut level) = (Editor { assembler, sharing }, Vec::new());
         match &self.root {
-            Some(root) => rewrite.branch(root, edits, &mut level)?,
+            Some(root) => editor.branch(root, edits, &mut level)?,
             None => {
-                let (home, mut leaves) = (rewrite.deal(), Vec::new());
-                rewrite.leaf(None, edits, home, &mut leaves)?;
-                rewrite.group(leaves, home, &mut level)?;
+                let (home, mut leaves) = (editor.assembler.deal(), Vec::new());
+                editor.leaf(None, edits, home, &mut leaves)?;
+                editor.assembler.group(leaves, home, &mut level)?;
             }
         }
-        while level.len() > 1 {
-            let children = std::mem::take(&mut level);
-            rewrite.group(children, 0, &mut level)?;
-        }
-        self.next_home = rewrite.next_home;
-        self.root = None;
-        while let Some(Node::Branch(root)) = level.pop() {
-            if let [only] = &*root.children {
-                level.push(only.clone());
-            }
-            self.root = Some(root);
-        }
+        (self.root, self.next_home) = editor.assembler.root(level)?;
         Ok(())
     }
 
     /// Copies the tree to every node, or leaves each segment on its home alone.
     pub fn set_replicated(&mut self, replicated: bool) -> Result<()> {
         if replicated != self.replicated {
-            let mut moved = Self { replicated, ..self.clone() };
-            let rewrite = Rewrite { tree: &moved, next_home: 0, appending: false };
-            moved.root = self.root.as_ref().map(|root| rewrite.moved(root)).transpose()?;
+            let mut moved = self.clone();
+            moved.replicated = replicated;
+            let assembler = Assembler::new(&moved);
+            moved.root = self.root.as_ref().map(|root| placed(&assembler, root)).transpose()?;
             *self = moved;
         }
         Ok(())
     }
 }
 
-struct Rewrite<'t> {
-    tree: &'t Tree,
-    next_home: usize,
-    appending: bool,
+/// `branch` with all its leaves placed anew.
+fn placed(assembler: &Assembler<'_>, branch: &Branch) -> Result<Arc<Branch>> {
+    let child = |child: &Node| match child {
+        Node::Branch(inner) => placed(assembler, inner).map(Node::Branch),
+        Node::Leaf(_) => Ok(child.clone()),
+    };
+    let children = branch.children.iter().map(child).collect::<Result<_>>()?;
+    assembler.branch(children, branch.home, Some(&branch.keys))
 }
 
-impl Rewrite<'_> {
-    fn layout(&self) -> &Layout {
-        &self.tree.layout
-    }
+struct Editor<'t> {
+    assembler: Assembler<'t>,
+    sharing: Sharing<'t>,
+}
 
-    /// The home of a new segment: each node in turn.
-    fn deal(&mut self) -> usize {
-        let home = self.next_home;
-        self.next_home = (home + 1) % self.tree.memory.homes();
-        home
-    }
-
+impl Editor<'_> {
     /// Appends to `out` the branches that replace `branch`.
     fn branch(
         &mut self,
@@ -102,15 +95,16 @@ impl Rewrite<'_> {
         mut edits: &[Edit<'_>],
         out: &mut Vec<Node>,
     ) -> Result<()> {
+        let layout = self.assembler.layout();
         branch.prefetch_owners();
         let (mut children, mut copied) = (Vec::with_capacity(branch.children.len() + 1), 0);
         // The keys still bound the children if none is added or lost, and no key goes before them.
         let mut same_keys =
-            branch.keys.page(self.layout().keys_only()).rank(&Probe::at(edits[0].key), 0) > 0;
+            branch.keys.page(layout.keys_only()).rank(&Probe::at(edits[0].key), 0) > 0;
         while let Some(first) = edits.first() {
             let child_of = |edit: &Edit<'_>| {
                 let key = Probe::at(edit.key);
-                branch.child_near(self.layout(), &key, branch.keys.guess(&key))
+                branch.child_near(layout, &key, branch.keys.guess(&key))
             };
             let child = child_of(first);
             // Galloping, since scattered edits seldom share a child.
@@ -126,20 +120,7 @@ impl Rewrite<'_> {
             same_keys &= children.len() == copied;
         }
         children.extend_from_slice(&branch.children[copied..]);
-
-        let mut home = branch.home;
-        if let Some(Node::Branch(before)) = out.last()
-            && (1..FANOUT / 4).contains(&children.len())
-            && before.children.len() + children.len() <= FANOUT
-        {
-            home = before.home;
-            children.splice(..0, before.children.iter().cloned());
-            out.pop();
-        } else if same_keys {
-            out.push(Node::Branch(self.join(children.into(), home, Some(&branch.keys))?));
-            return Ok(());
-        }
-        self.group(children, home, out)
+        self.assembler.replace(children, branch.home, same_keys.then_some(&branch.keys), out)
     }
 
     /// Appends to `out` the leaves that replace `old`. A small one joins the leaf before it.
@@ -150,134 +131,121 @@ impl Rewrite<'_> {
         home: usize,
         out: &mut Vec<Node>,
     ) -> Result<()> {
-        let layout = self.layout();
-        let before;
-        let page = old.map(|leaf| leaf.page(layout));
-        let (mut pieces, mut copied) = (Vec::with_capacity(edits.len() + 2), 0);
-        for edit in edits {
-            if let Some((leaf, page)) = old.zip(page).filter(|(_, page)| copied < page.len) {
-                let key = Probe::at(edit.key);
-                let found = page.find(&key, leaf.guess(&key));
-                let (Ok(at) | Err(at)) = found;
-                pieces.extend((copied < at).then_some(Piece::Old(page, copied..at)));
-                copied = at + usize::from(found.is_ok());
-            }
-            pieces.extend(edit.cells.map(|cells| Piece::New(edit.key, cells)));
+        let (layout, before) = (self.assembler.layout(), out.last().and_then(Node::leaf).cloned());
+        let old = old.map(|leaf| (leaf, leaf.page(layout)));
+        let may_stay = old.is_some_and(|(leaf, _)| self.may_stay(leaf));
+        if let Some((leaf, page)) = old
+            && !may_stay
+            && let Some(patches) = fixed_patches(leaf, page, edits)
+        {
+            let memory = self.assembler.memory();
+            out.push(Node::Leaf(patch_leaf(memory, home, page, patches.into_iter())?));
+            return Ok(());
         }
-        pieces.extend(
-            page.filter(|page| copied < page.len).map(|page| Piece::Old(page, copied..page.len)),
-        );
+
+        let patched = old.map_or(Vec::new(), |(leaf, page)| patched_rows(leaf, page, edits));
+        let mut pieces = merge(old, edits, &patched);
+        let large = old.map_or(&[][..], |(_, page)| page.large()).iter().map(|value| &value.block);
+        let blocks = large.chain(self.sharing.blocks);
+        if let Some((leaf, _)) = old.filter(|_| may_stay && self.marks_save_memory(&pieces)) {
+            for run in pieces.chunk_by(|a, b| a.old_run().is_some() == b.old_run().is_some()) {
+                if run[0].old_run().is_some() {
+                    out.push(Node::Leaf(leaf.marked(run.iter().filter_map(Piece::old_run))));
+                } else {
+                    self.assembler.leaves(run, home, blocks.clone(), out)?;
+                }
+            }
+            return Ok(());
+        }
 
         let entries: usize = pieces.iter().map(Piece::len).sum();
         let bytes: usize = pieces.iter().map(|piece| piece.bytes(layout)).sum();
-        let total = fullness(entries, bytes);
-        if let Some(Node::Leaf(leaf)) = out.last()
-            && (1..FULL / 4).contains(&total)
-            && fullness(leaf.len() + entries, leaf.bytes().len() + bytes) <= FULL
+        if let Some(before) = &before
+            && (1..FULL / 4).contains(&fullness(entries, bytes))
+            && fullness(before.len() + entries, before.size() + bytes) <= FULL
+            && !self.may_stay(before)
         {
-            before = leaf.clone();
-            pieces.insert(0, Piece::Old(before.page(layout), 0..before.len()));
+            pieces.splice(..0, Piece::all_of(before.page(layout)));
             out.pop();
         }
-        let mut emit = |pieces: &[Piece<'_>]| {
-            if !pieces.is_empty() {
-                out.push(Node::Leaf(build_leaf(&self.tree.memory, home, layout, pieces)?));
-            }
-            Ok(())
-        };
-        if total <= FULL {
-            return emit(&pieces);
-        }
-        let size = cut_size(total, FULL, self.appending);
-        let (mut next, mut bytes) = (Vec::new(), 0);
-        for piece in &pieces {
-            for at in 0..piece.len() {
-                let entry = match piece {
-                    Piece::Old(page, run) => Piece::Old(*page, run.start + at..run.start + at + 1),
-                    Piece::New(..) => piece.clone(),
-                };
-                let own = entry.bytes(layout);
-                if fullness(next.len(), bytes) >= size || bytes + own > FULL {
-                    emit(&next)?;
-                    next.clear();
-                    bytes = 0;
-                }
-                next.push(entry);
-                bytes += own;
-            }
-        }
-        emit(&next)
+        self.assembler.leaves(&pieces, home, blocks, out)
     }
 
-    /// Appends to `out` branches over `children`. The first is on `home`; new segments are dealt.
-    fn group(&mut self, children: Vec<Node>, mut home: usize, out: &mut Vec<Node>) -> Result<()> {
-        let size = cut_size(children.len(), FANOUT, self.appending);
-        let mut children = children.into_iter().peekable();
-        while children.peek().is_some() {
-            out.push(Node::Branch(self.join(
-                children.by_ref().take(size).collect(),
-                home,
-                None,
-            )?));
-            if let Some(Node::Leaf(_)) = children.peek() {
-                home = self.deal();
-            }
-        }
-        Ok(())
+    fn may_stay(&self, leaf: &Leaf) -> bool {
+        self.sharing.mark_before > 0 && leaf.birth() < self.sharing.mark_before
     }
 
-    /// A key for each of `children`: the first under it, or a bound on that.
-    fn first_keys(&self, children: &[Node], home: usize) -> Result<Leaf> {
-        let (layout, mut bytes, mut ends) = (self.layout(), Vec::new(), vec![0]);
-        for child in children {
-            match child {
-                Node::Leaf(leaf) => leaf.page(layout).write_key(0, &mut bytes),
-                Node::Branch(branch) => {
-                    branch.keys.page(layout.keys_only()).write_key(0, &mut bytes)
-                }
-            }
-            ends.push(bytes.len());
-        }
-        let pieces: Vec<_> =
-            ends.array_windows().map(|&[start, end]| Piece::New(&bytes[start..end], &[])).collect();
-        build_leaf(&self.tree.memory, home, layout.keys_only(), &pieces)
+    /// Whether leaving the old entries among `pieces` in their page takes well under a copy of them.
+    fn marks_save_memory(&self, pieces: &[Piece<'_>]) -> bool {
+        let is_old = |piece: &Piece<'_>| piece.old_run().is_some();
+        let old = pieces.iter().filter(|piece| is_old(piece));
+        let copy: usize = old.map(|piece| piece.bytes(self.assembler.layout())).sum();
+        let runs = pieces.chunk_by(|a, b| is_old(a) == is_old(b));
+        let marks: usize = runs
+            .map(|run| if is_old(&run[0]) { MARKED_LEAF_BYTES } else { SMALL_LEAF_BYTES })
+            .sum();
+        // Removals alone must always be cheap, since a full store has to be able to delete.
+        marks * if pieces.iter().all(is_old) { 1 } else { 2 } < copy
     }
+}
 
-    /// One branch over `children`, with its leaves moved to where it is.
-    fn join(
-        &self,
-        mut children: Box<[Node]>,
-        home: usize,
-        keys: Option<&Leaf>,
-    ) -> Result<Arc<Branch>> {
-        let Tree { memory, replicated, .. } = self.tree;
-        for child in &mut children {
-            if let Node::Leaf(leaf) = child {
-                leaf.place(memory, home, *replicated)?;
-            }
-        }
-        let mut keys =
-            keys.map_or_else(|| self.first_keys(&children, home), |keys| Ok(keys.clone()))?;
-        keys.place(memory, home, *replicated)?;
-        let running = |sum: &mut u64, child: &Node| {
-            *sum += child.len();
-            Some(*sum)
-        };
-        let ends = children.iter().scan(0, running).collect();
-        let bytes = children.iter().map(Node::bytes).sum();
-        Ok(Arc::new(Branch { keys, children, ends, bytes, home }))
-    }
+fn entry_of(leaf: &Leaf, page: Page<'_>, key: &[u8]) -> usize {
+    let key = Probe::at(key);
+    page.find(&key, leaf.guess(&key)).expect("only an entry that exists is patched")
+}
 
-    /// `branch` with all its leaves placed anew.
-    fn moved(&self, branch: &Branch) -> Result<Arc<Branch>> {
-        let child = |child: &Node| match child {
-            Node::Branch(inner) => self.moved(inner).map(Node::Branch),
-            Node::Leaf(_) => Ok(child.clone()),
-        };
-        self.join(
-            branch.children.iter().map(child).collect::<Result<_>>()?,
-            branch.home,
-            Some(&branch.keys),
-        )
+/// An entry of a page, and the cells that it is to have.
+type Patch<'a> = (usize, &'a [(usize, Cell<'a>)]);
+
+/// The edits as patches to a copy of the page, if they change only cells of a fixed width.
+fn fixed_patches<'a>(leaf: &Leaf, page: Page<'_>, edits: &[Edit<'a>]) -> Option<Vec<Patch<'a>>> {
+    let is_fixed = |&(column, _): &(usize, _)| page.layout.field(column).width != Width::Varying;
+    let patch = |edit: &Edit<'a>| match edit.change {
+        Change::Patch(cells) if page.live().is_none() && cells.iter().all(is_fixed) => {
+            Some((entry_of(leaf, page, edit.key), cells))
+        }
+        _ => None,
+    };
+    edits.iter().map(patch).collect()
+}
+
+/// The whole row that each patch among `edits` leads to.
+fn patched_rows<'a>(leaf: &Leaf, page: Page<'a>, edits: &[Edit<'a>]) -> Vec<Vec<Cell<'a>>> {
+    let mut rows = Vec::new();
+    for edit in edits {
+        if let Change::Patch(cells) = edit.change {
+            let mut row = page.cells(entry_of(leaf, page, edit.key));
+            cells.iter().for_each(|&(column, cell)| row[column] = cell);
+            rows.push(row);
+        }
     }
+    rows
+}
+
+/// The live entries of `old` that the edits leave, with the new entries among them.
+fn merge<'a>(
+    old: Option<(&Leaf, Page<'a>)>,
+    edits: &[Edit<'a>],
+    patched: &'a [Vec<Cell<'a>>],
+) -> Vec<Piece<'a>> {
+    let (mut pieces, mut copied) = (Vec::with_capacity(edits.len() + 2), 0);
+    let mut patched = patched.iter();
+    for edit in edits {
+        if let Some((leaf, page)) = old.filter(|(_, page)| copied < page.len) {
+            let key = Probe::at(edit.key);
+            let found = page.find(&key, leaf.guess(&key));
+            let (Ok(at) | Err(at)) = found;
+            pieces.extend(page.live_runs(copied..at).map(|run| Piece::Old(page, run)));
+            copied = at + usize::from(found.is_ok());
+        }
+        match edit.change {
+            Change::Remove => {}
+            Change::Put(cells) => pieces.push(Piece::New(edit.key, cells)),
+            Change::Patch(_) => pieces.extend(patched.next().map(|row| Piece::New(edit.key, row))),
+        }
+    }
+    if let Some((_, page)) = old {
+        pieces.extend(page.live_runs(copied..page.len).map(|run| Piece::Old(page, run)));
+    }
+    pieces
 }

@@ -5,7 +5,7 @@
 
 use super::page::Page;
 use super::search::Probe;
-use crate::store::arena::{prefetch, prefetch_item};
+use crate::store::memory::{prefetch, prefetch_item};
 
 /// How many string columns have their place noted.
 const STRINGS: usize = 2;

@@ -9,7 +9,7 @@ use super::batch::Row;
 use super::node::{Branch, Node, Tree};
 use super::page::Page;
 use super::search::Probe;
-use crate::store::arena::prefetch_item;
+use crate::store::memory::prefetch_item;
 
 /// Lookups that wait for memory together.
 pub const OVERLAP: usize = 16;
@@ -18,7 +18,7 @@ pub const OVERLAP: usize = 16;
 #[derive(Clone, Copy)]
 struct Landing<'a> {
     page: Page<'a>,
-    /// The position of the page's first entry.
+    /// The position of the page's first live entry.
     start: u64,
     guess: usize,
 }
@@ -26,7 +26,14 @@ struct Landing<'a> {
 impl<'a> Landing<'a> {
     #[inline]
     fn row(&self, key: &Probe<'_>) -> Option<Row<'a>> {
-        self.page.find(key, self.guess).ok().map(|at| Row { page: self.page, at })
+        let at = self.page.find(key, self.guess).ok().filter(|&at| self.page.is_live(at))?;
+        Some(Row { page: self.page, at })
+    }
+
+    /// The position in the tree of the first live entry from `at` on.
+    #[inline]
+    fn position(&self, at: usize) -> u64 {
+        self.start + self.page.live_before(at)
     }
 }
 
@@ -75,7 +82,7 @@ impl Tree {
     #[inline]
     pub fn ranks<const N: usize>(&self, probes: &[Probe<'_>], mut each: impl FnMut(u64)) {
         for (landing, probe) in self.descend::<N>(probes).iter().zip(probes) {
-            each(landing.map_or(0, |leaf| leaf.start + leaf.page.rank(probe, leaf.guess) as u64));
+            each(landing.map_or(0, |leaf| leaf.position(leaf.page.rank(probe, leaf.guess))));
         }
     }
 
@@ -88,12 +95,13 @@ impl Tree {
         mut each: impl FnMut(Range<u64>),
     ) {
         for ((landing, low), high) in self.descend::<N>(lows).iter().zip(lows).zip(highs) {
-            each(landing.map_or(0..0, |Landing { page, start, guess }| {
+            each(landing.map_or(0..0, |leaf @ Landing { page, guess, .. }| {
                 let within = page.rank(low, guess);
-                let from = start + within as u64;
-                // A short range ends in the leaf where it starts.
+                let from = leaf.position(within);
+                // A short range ends in the leaf where it starts. Other leaves can hold keys that
+                // lie before a page's last entry, if that is no longer live.
                 let to = match page.rank(high, within.min(page.len - 1)) {
-                    within if within < page.len => start + within as u64,
+                    within if within < page.len && page.is_live(within) => leaf.position(within),
                     _ => self.rank(*high),
                 };
                 from..to.max(from)

@@ -4,19 +4,25 @@
 //! under each child, so every entry has a position and a key range is a range of positions. A
 //! branch of leaves is a segment: the unit that is dealt to a node and scanned by one task.
 
+mod assemble;
 mod batch;
 mod build;
+mod diff;
 mod edit;
+mod extras;
 mod guide;
 mod leaf;
 mod lookup;
 mod node;
 mod page;
 mod search;
+mod tidy;
 mod walk;
 
 pub use batch::{Batch, Lane, Row};
-pub(super) use edit::Edit;
+pub(super) use diff::Difference;
+pub(super) use edit::{Change, Edit, Sharing};
+pub(super) use leaf::MARKED_LEAF_BYTES;
 pub(super) use lookup::OVERLAP;
 pub(super) use node::Tree;
 pub use page::Strings;

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use super::leaf::Leaf;
 use super::page::Layout;
 use super::search::{Probe, gallop};
-use crate::store::arena::prefetch_item;
 use crate::store::memory::Memory;
+use crate::store::memory::prefetch_item;
 use crate::topology::NodeId;
+
+/// So many bytes of leaves are freed in well under a millisecond.
+const QUICKLY_FREED: u64 = 16 << 20;
 
 /// One version of a tree. A clone shares all of it.
 #[derive(Clone)]
@@ -36,10 +39,19 @@ pub(super) struct Branch {
     pub ends: Box<[u64]>,
     /// The bytes in one copy of all leaves under it.
     pub bytes: u64,
+    /// How many of the leaves under it have marks.
+    pub marked: u64,
     pub home: usize,
 }
 
 impl Node {
+    pub fn leaf(&self) -> Option<&Leaf> {
+        match self {
+            Self::Leaf(leaf) => Some(leaf),
+            Self::Branch(_) => None,
+        }
+    }
+
     pub fn len(&self) -> u64 {
         match self {
             Self::Leaf(leaf) => leaf.len() as u64,
@@ -49,10 +61,49 @@ impl Node {
 
     pub fn bytes(&self) -> u64 {
         match self {
-            Self::Leaf(leaf) => leaf.bytes().len() as u64,
+            Self::Leaf(leaf) => leaf.size() as u64,
             Self::Branch(branch) => branch.bytes,
         }
     }
+
+    pub fn marked(&self) -> u64 {
+        match self {
+            Self::Leaf(leaf) => leaf.live().is_some().into(),
+            Self::Branch(branch) => branch.marked,
+        }
+    }
+}
+
+/// Freeing a large tree would hold a worker for long, so the pager does it.
+impl Drop for Tree {
+    fn drop(&mut self) {
+        let is_much = |root: &mut Arc<Branch>| {
+            root.bytes > QUICKLY_FREED
+                && crate::current_node().is_some()
+                && unshared_bytes(root, QUICKLY_FREED) > QUICKLY_FREED
+        };
+        if let Some(root) = self.root.take_if(is_much) {
+            self.memory.discard(root);
+        }
+    }
+}
+
+/// The bytes of the segments that go with this pointer to `branch`, counted until they pass `enough`.
+fn unshared_bytes(branch: &Arc<Branch>, enough: u64) -> u64 {
+    if Arc::strong_count(branch) > 1 {
+        return 0;
+    }
+    let mut bytes = 0;
+    for child in &branch.children {
+        match child {
+            Node::Leaf(_) => return branch.bytes,
+            Node::Branch(inner) if bytes <= enough => {
+                bytes += unshared_bytes(inner, enough - bytes)
+            }
+            Node::Branch(_) => break,
+        }
+    }
+    bytes
 }
 
 impl Drop for Branch {
@@ -136,6 +187,11 @@ impl Tree {
     /// The bytes in one copy of it.
     pub fn bytes(&self) -> u64 {
         self.root.as_ref().map_or(0, |root| root.bytes)
+    }
+
+    /// How many of its leaves have marks.
+    pub fn marked(&self) -> u64 {
+        self.root.as_ref().map_or(0, |root| root.marked)
     }
 
     pub fn is_replicated(&self) -> bool {

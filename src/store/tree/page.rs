@@ -8,6 +8,7 @@
 
 use std::ops::Range;
 
+use super::extras::{Extras, LargeValue, Live};
 use crate::store::model::{Cell, Collation, Column, ColumnType, Width};
 
 /// The commonest kinds of column, whose cells are their values.
@@ -151,7 +152,9 @@ impl<'a> Strings<'a> {
 pub(super) struct Page<'a> {
     pub bytes: &'a [u8],
     pub layout: &'a Layout,
+    /// The entries in it, live or not.
     pub len: usize,
+    pub extras: Option<&'a Extras>,
 }
 
 impl<'a> Page<'a> {
@@ -179,14 +182,67 @@ impl<'a> Page<'a> {
         self.strings(before, at..at + 1).get(0)
     }
 
+    /// Some strings of a column, wherever they are kept.
+    #[inline(always)]
+    pub fn column_strings(&self, field: &Field, entries: Range<usize>) -> Strings<'a> {
+        #[cold]
+        fn large<'a>(extras: &'a Extras, field: &Field) -> Option<Strings<'a>> {
+            let value = extras.large().iter().find(|value| value.column == field.column)?;
+            Some(Strings { offsets: &value.offsets, bytes: &value.block })
+        }
+        let large = self.extras.and_then(|extras| large(extras, field));
+        large.unwrap_or_else(|| self.strings(field.values, entries))
+    }
+
+    pub fn large(&self) -> &'a [LargeValue] {
+        self.extras.map_or(&[], Extras::large)
+    }
+
+    /// Which entries are live, unless all are.
+    #[inline(always)]
+    pub fn live(&self) -> Option<&'a Live> {
+        self.extras?.live()
+    }
+
+    #[inline(always)]
+    pub fn is_live(&self, at: usize) -> bool {
+        self.live().is_none_or(|live| live.contains(at))
+    }
+
+    /// How many of the entries before `end` are live.
+    #[inline(always)]
+    pub fn live_before(&self, end: usize) -> u64 {
+        self.live().map_or(end, |live| live.count_before(end)) as u64
+    }
+
+    /// The runs of live entries within `entries`.
+    pub fn live_runs(
+        &self,
+        mut entries: Range<usize>,
+    ) -> impl Iterator<Item = Range<usize>> + use<'a> {
+        let live = self.live();
+        std::iter::from_fn(move || {
+            let run = live.map_or(Some(entries.clone()), |live| live.first_run(entries.clone()))?;
+            entries.start = run.end;
+            (!run.is_empty()).then_some(run)
+        })
+    }
+
     #[inline(always)]
     pub fn cell(&self, field: &Field, at: usize) -> Cell<'a> {
         match field.width {
             _ if field.nulls.is_some_and(|nulls| self.item::<u8>(nulls, at) != 0) => Cell::Null,
             Width::Four => Cell::Fixed(self.item::<i32>(field.values, at).into()),
             Width::Eight => Cell::Fixed(self.item(field.values, at)),
-            Width::Varying => Cell::Bytes(self.string(field.values, at)),
+            Width::Varying => Cell::Bytes(self.column_strings(field, at..at + 1).get(0)),
         }
+    }
+
+    /// An entry's cells by the table's column number, with NULL for the columns that it lacks.
+    pub fn cells(&self, at: usize) -> Vec<Cell<'a>> {
+        let cell =
+            |field: &Option<Field>| field.as_ref().map_or(Cell::Null, |own| self.cell(own, at));
+        self.layout.fields.iter().map(cell).collect()
     }
 
     #[inline]

@@ -66,14 +66,20 @@ impl Tree {
                 Node::Branch(_) => None,
             };
             let child = segment.child_at(position - base);
-            let (leaf, start) = leaf_at(child).expect("a segment holds leaves");
+            let (leaf, mut start) = leaf_at(child).expect("a segment holds leaves");
+            let mut entries = 0..leaf.stored();
+            if let Some(live) = leaf.live() {
+                let (run, before) = live.run_around((position - start) as usize);
+                entries = run;
+                start += before as u64;
+            }
             let ahead =
                 leaf_at(if forward { child + LOOK_AHEAD } else { child.wrapping_sub(LOOK_AHEAD) });
-            let part = start.max(span.start)..(start + leaf.len() as u64).min(span.end);
+            let part = start.max(span.start)..(start + entries.len() as u64).min(span.end);
             let batch = Batch {
                 page: leaf.page(&self.layout),
-                start: (part.start - start) as usize,
-                end: (part.end - start) as usize,
+                start: entries.start + (part.start - start) as usize,
+                end: entries.start + (part.end - start) as usize,
                 ahead: ahead.filter(|(_, start)| span.contains(start)).map(|(leaf, _)| leaf),
             };
             (part, (leaf, batch))

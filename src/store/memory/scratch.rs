@@ -12,7 +12,7 @@ use crate::topology::NodeBuffer;
 
 const LARGE_BYTES: usize = 1 << 20;
 
-pub(super) enum Scratch<T> {
+pub enum Scratch<T> {
     Small(Vec<T>),
     /// With the bytes in use.
     Large(NodeBuffer, usize),
@@ -28,7 +28,7 @@ impl<T: Pod> Scratch<T> {
     #[inline]
     pub fn extend(&mut self, items: &[T]) {
         match self {
-            Self::Small(small) if size_of_val(&**small) < LARGE_BYTES => {
+            Self::Small(small) if size_of_val(&**small) + size_of_val(items) <= LARGE_BYTES => {
                 small.extend_from_slice(items)
             }
             Self::Large(buffer, used) if *used + size_of_val(items) <= buffer.len() => {
@@ -57,10 +57,11 @@ impl<T: Pod> Scratch<T> {
         self.extend(items);
     }
 
+    /// A large one gives its pages back, since nothing counts them while it is empty.
     pub fn clear(&mut self) {
         match self {
             Self::Small(small) => small.clear(),
-            Self::Large(_, used) => *used = 0,
+            Self::Large(..) => *self = Self::default(),
         }
     }
 }

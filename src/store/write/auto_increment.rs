@@ -7,7 +7,7 @@ const LARGEST_RESERVATION: u64 = 0xFFFF;
 
 /// The values that one statement has taken from its table's counter. Those left over are lost.
 #[derive(Default)]
-pub(super) struct Reservation {
+pub struct Reservation {
     values: Range<u64>,
     /// The statement's rows, or 1 if they are not known. With `None`, values are taken one by one.
     pub expected_rows: Option<u64>,
