@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use super::mysql::{compressed, frame};
+use super::process::memory_available;
 use crate::topology::memory;
 use crate::{Handle, block_on, sql};
 
@@ -16,6 +17,9 @@ use crate::{Handle, block_on, sql};
 pub(super) const HEAVY: Duration = Duration::from_millis(10);
 /// Under a steady load, memory is given back no more often than this.
 const PAUSE: Duration = Duration::from_secs(2);
+/// The allocator keeps what is freed for a while, and many sorts at once leave more of that than
+/// they hold. With less memory than this there is no room for it, so it goes back at once.
+const SMALL_MEMORY: u64 = 8 << 30;
 
 /// Keeps the heap on small pages: one live block holds a whole huge page, and the kernel fills in
 /// again what was given back of one. Call it before tables and queues ask for their own huge pages.
@@ -24,6 +28,9 @@ pub(super) fn keep_heap_returnable() {
     // pages off for the tables too.
     mimalloc::option_set_enabled(mimalloc::sys::mi_option_allow_thp, false);
     memory::refuse_huge_pages_so_far();
+    if memory_available() < SMALL_MEMORY {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    }
 }
 
 /// Gives back the calling thread's empty pages, and those that no thread owns. A page stays its

@@ -212,3 +212,28 @@ fn a_row_over_16_mib_is_one_row_of_a_fetch() {
     assert!(flags == CURSOR_EXISTS && fragments.concat()[15..] == *long.as_bytes());
     assert_eq!(fetch(client, id, 9), (vec![2], LAST_ROW_SENT));
 }
+
+/// Connector/J asks for a cursor only if the statement was prepared with columns. With
+/// `useCursorFetch` it then hangs on an empty result that has none.
+#[test]
+fn every_statement_with_rows_is_prepared_with_its_columns() {
+    let server = Server::start();
+    let mut connection = table(&server, 1);
+    for sql in [
+        "SHOW FULL TABLES LIKE ?",
+        "SHOW COLUMNS FROM t WHERE Field = ?",
+        "SHOW INDEX FROM t",
+        "SHOW CREATE TABLE t",
+        "SHOW VARIABLES LIKE ?",
+        "SHOW WARNINGS",
+        "DESCRIBE t",
+        "EXPLAIN SELECT k FROM t WHERE c = ?",
+        "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_NAME = ?",
+        "SELECT k FROM t WHERE c = ? FOR UPDATE",
+    ] {
+        let statement = connection.prep(sql).unwrap();
+        let values = vec!["absent"; statement.num_params().into()];
+        let columns = connection.exec_iter(&statement, values).unwrap().columns().as_ref().len();
+        assert!(columns > 0 && columns == statement.num_columns().into(), "{sql}");
+    }
+}

@@ -68,12 +68,13 @@ impl Listing {
         values
     }
 
+    pub fn result_columns(&self) -> Arc<[ResultColumn]> {
+        let describe = |column: &Column| ResultColumn::computed(&column.name, column.ty.clone());
+        self.columns.iter().map(describe).collect()
+    }
+
     pub fn send(self, results: Results, status: Status, sink: &mut impl RowSink) {
-        let columns: Arc<[ResultColumn]> = self
-            .columns
-            .into_iter()
-            .map(|column| ResultColumn::computed(column.name, column.ty))
-            .collect();
+        let columns = self.result_columns();
         sink.begin_rows(&columns, status);
         for row in &self.rows {
             sink.begin_row(row.len());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::command::LISTINGS;
 use super::state::Session;
 use super::transaction::Control;
 use crate::sql::error::{Result, SqlError};
@@ -23,6 +24,9 @@ pub struct Prepared {
     pub(super) scope: Scope,
     pub(super) form: Form,
     param_types: Vec<ColumnType>,
+    /// The columns of a `SHOW` or the like. Connector/J asks for a cursor only if it has been told of
+    /// columns, yet expects one for every result.
+    listed_columns: Option<Arc<[ResultColumn]>>,
     plan_memory: usize,
     /// Set if the plan counts against the server's working memory.
     pub(super) claim: Option<Claim>,
@@ -53,14 +57,16 @@ impl Prepared {
             Form::Query(query) if matches!(query.action, Action::Read | Action::Lock) => {
                 &query.columns
             }
-            _ => &[],
+            _ => self.listed_columns.as_deref().unwrap_or_default(),
         }
     }
 
     /// About how many bytes it holds, with its text but not its plan. This never changes.
     pub fn memory(&self) -> usize {
         let database = self.scope.database.as_ref().map_or(0, String::len);
-        self.text.len() + database + size_of_val(&self.param_types[..])
+        let listed = self.listed_columns.iter().flat_map(|columns| columns.iter());
+        let listed: usize = listed.map(ResultColumn::memory).sum();
+        self.text.len() + database + size_of_val(&self.param_types[..]) + listed
     }
 
     /// About how many bytes its first plan took. Other statements may share a plan.
@@ -117,7 +123,21 @@ impl Session {
             _ => vec![Place::Any.ty(); end.parameters],
         };
         let plan_memory = if let Form::Query(query) = &form { query.memory } else { 0 };
-        Ok(Prepared { text: sql.into(), scope, form, param_types, plan_memory, claim: None })
+        let mut listed_columns = None;
+        if cursor.token.is_any(LISTINGS) {
+            (0..end.parameters).for_each(|_| self.execution.params.push(Value::Null));
+            // Its table may exist by the time that it runs, which is when an error is reported.
+            listed_columns = self.show_columns(cursor, &scope).ok();
+        }
+        Ok(Prepared {
+            text: sql.into(),
+            scope,
+            form,
+            param_types,
+            listed_columns,
+            plan_memory,
+            claim: None,
+        })
     }
 
     #[inline]

@@ -15,6 +15,7 @@ use crate::sql::exec::eval::{Frame, Row};
 use crate::sql::exec::{explain, like};
 use crate::sql::plan::bind::{Binder, Environment, Scope};
 use crate::sql::plan::expr::Constants;
+use crate::sql::sink::ResultColumn;
 use crate::sql::text::cursor::{Cursor, no_database};
 use crate::sql::text::lexer::Kind;
 use crate::sql::text::literal::quote_name;
@@ -82,6 +83,23 @@ impl Session {
         cursor.finish("SHOW ...")?;
         listing.rows.truncate(limit.try_into().unwrap_or(usize::MAX));
         Ok(listing)
+    }
+
+    /// The columns that `show` would give. It changes nothing. Every parameter must have a value.
+    pub(super) fn show_columns(
+        &self,
+        mut cursor: Cursor<'_>,
+        scope: &Scope,
+    ) -> Result<Arc<[ResultColumn]>> {
+        let (snapshot, verb) = (self.engine.store().read(), cursor.take()?);
+        let listing = if verb.is("SHOW") {
+            self.listing(&mut cursor, scope, &snapshot)?
+        } else if is_planned(&cursor.token) {
+            Listing::new(&explain::COLUMNS, [])
+        } else {
+            catalog::columns(std::iter::empty()).project(BRIEF_COLUMNS)
+        };
+        Ok(listing.result_columns())
     }
 
     fn listing(
