@@ -50,6 +50,14 @@ pub(super) struct Stats {
 #[derive(Clone, Copy)]
 pub(super) struct Started(u64);
 
+impl Started {
+    /// The raw reading of the clock.
+    #[inline]
+    pub(super) fn raw(self) -> u64 {
+        self.0
+    }
+}
+
 /// Why a connection did not get a session.
 #[derive(Clone, Copy)]
 pub(super) enum Refusal {

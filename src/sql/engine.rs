@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::backlog::Backlog;
 use super::error::{Result, SqlError};
 use super::limits::Limits;
+use super::locks::Locks;
 use super::memory::{Accounts, WorkingMemory};
 use super::process::{Login, Process};
 use crate::Handle;
@@ -34,6 +35,7 @@ pub struct Engine {
     store: Store,
     pool: Handle,
     limits_version: AtomicU64,
+    locks: Locks,
     memory: CachePadded<Accounts>,
     /// Kept off the cache lines above, which every statement reads.
     busy: CachePadded<Busy>,
@@ -44,8 +46,6 @@ struct Busy {
     limits: Mutex<Limits>,
     processes: Mutex<BTreeMap<u32, Arc<Process>>>,
     last_connection_id: AtomicU32,
-    /// The session that holds `LOCK TABLES`, or 0.
-    table_locker: AtomicU32,
     backlog: Arc<Backlog>,
     local_rows: AtomicU64,
     remote_rows: AtomicU64,
@@ -63,6 +63,7 @@ impl Engine {
             pool,
             limits_version: AtomicU64::new(0),
             memory,
+            locks: Locks::default(),
             busy,
         })
     }
@@ -133,8 +134,9 @@ impl Engine {
         self.busy.remote_rows.fetch_add(counts.remote_rows, Ordering::Relaxed);
     }
 
-    pub(super) fn table_locker(&self) -> &AtomicU32 {
-        &self.busy.table_locker
+    #[inline]
+    pub(super) fn locks(&self) -> &Locks {
+        &self.locks
     }
 
     pub(super) fn register(&self, process: &Arc<Process>) {

@@ -7,6 +7,9 @@ use crate::store;
 pub(super) type Result<T, E = SqlError> = std::result::Result<T, E>;
 
 const CLIENT_GONE: u16 = 1158;
+/// These two make a session start its statement again, and never reach a client.
+const HEAVY: u16 = 1;
+const BLOCKED: u16 = 2;
 /// How much of a user's text a message quotes.
 pub(super) const EXCERPT_BYTES: usize = 80;
 
@@ -51,6 +54,25 @@ impl SqlError {
     /// Whether this is [`SqlError::client_gone`].
     pub fn is_client_gone(&self) -> bool {
         self.0.code == CLIENT_GONE
+    }
+
+    /// The statement is to start again off the workers.
+    pub(super) fn heavy() -> Self {
+        Self::general(HEAVY, "The statement is too much work for a worker")
+    }
+
+    /// The statement is to start again once its table is unlocked.
+    pub(super) fn blocked() -> Self {
+        Self::general(BLOCKED, "The table is locked")
+    }
+
+    pub(super) fn is_heavy(&self) -> bool {
+        self.0.code == HEAVY
+    }
+
+    /// Whether this is [`SqlError::heavy`] or [`SqlError::blocked`].
+    pub(super) fn is_deferred(&self) -> bool {
+        matches!(self.0.code, HEAVY | BLOCKED)
     }
 
     pub(super) fn general(code: u16, message: impl Into<String>) -> Self {

@@ -122,6 +122,11 @@ impl Store {
         Transaction::new(self.0.pipeline.clone(), lock)
     }
 
+    /// Whether a transaction is open just now.
+    pub fn has_writer(&self) -> bool {
+        self.0.writer.try_lock().is_none()
+    }
+
     /// Changes [`Options::memory_limit`].
     pub fn set_memory_limit(&self, limit: Option<u64>) {
         self.0.pipeline.memory.set_limit(limit);

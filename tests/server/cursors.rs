@@ -234,6 +234,6 @@ fn every_statement_with_rows_is_prepared_with_its_columns() {
         let statement = connection.prep(sql).unwrap();
         let values = vec!["absent"; statement.num_params().into()];
         let columns = connection.exec_iter(&statement, values).unwrap().columns().as_ref().len();
-        assert!(columns > 0 && columns == statement.num_columns().into(), "{sql}");
+        assert!(columns > 0 && columns == usize::from(statement.num_columns()), "{sql}");
     }
 }

@@ -9,6 +9,7 @@ mod compression;
 mod cursors;
 mod descriptors;
 mod durability;
+mod fairness;
 mod generate;
 mod holdings;
 mod limits;
@@ -26,6 +27,7 @@ mod startup;
 #[path = "../support/mod.rs"]
 mod support;
 mod sysbench;
+mod visibility;
 
 use mysql::Conn;
 use mysql::prelude::Queryable;

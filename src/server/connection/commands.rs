@@ -78,7 +78,13 @@ impl<'a> Connection<'a> {
             if let Err(error) = self.grant.check(settings) {
                 break error;
             }
-            match self.respond(inbox.payload(place), settings).await {
+            let payload = inbox.payload(place);
+            let next = if payload.len() > sql::LONG_INPUT {
+                Box::pin(sql::off_worker(self.respond(payload, settings))).await
+            } else {
+                self.respond(payload, settings).await
+            };
+            match next {
                 Ok(Next::Command) => {}
                 Ok(Next::Login(credentials)) => {
                     self.statements.close_all();
@@ -128,10 +134,7 @@ impl<'a> Connection<'a> {
                         crate::yield_if_needed().await;
                     }
                     if self.session.holds_writer() {
-                        let patience = limits.idle_transaction.0;
-                        let read = timeout(patience, self.read(inbox, false)).await;
-                        read.map_err(|_| idle(patience))
-                            .inspect_err(|_| self.wire.speak_first())??;
+                        self.read_as_writer(inbox, limits.idle_transaction.0).await?;
                     } else {
                         self.read(inbox, inbox.is_empty()).await?;
                     }
@@ -142,6 +145,24 @@ impl<'a> Connection<'a> {
             self.wire.reply_to(sequence);
             return command;
         }
+    }
+
+    /// Reads once for a session that holds the writer's lock. Once another waits for that, only
+    /// changing a row starts the `limit` afresh, so that pings cannot keep the lock.
+    async fn read_as_writer(&mut self, inbox: &mut Inbox, limit: Duration) -> Result<(), SqlError> {
+        let left = limit.saturating_sub(self.session.time_wasted_for_writers());
+        if !left.is_zero()
+            && let Ok(read) = timeout(left, self.read(inbox, false)).await
+        {
+            return read;
+        }
+        tracing::warn!(
+            connection = self.visitor.ticket.id,
+            peer = %self.visitor.peer,
+            "closing a connection that held the writer's lock idle for `idle_transaction`"
+        );
+        self.wire.speak_first();
+        Err(idle(limit))
     }
 
     /// Reads once. An `idle` connection may be moved meanwhile, or closed by a server that stops.
@@ -193,7 +214,12 @@ impl<'a> Connection<'a> {
     ) -> Result<Next<'p>, SqlError> {
         let (agreed, limits) = (self.wire.agreed, &settings.limits);
         let was_unsettled = std::mem::replace(&mut self.is_unsettled, true);
-        match Command::parse(payload, agreed)? {
+        let command = Command::parse(payload, agreed)?;
+        if !matches!(command, Command::Execute(..) | Command::Query(_)) {
+            // Those two do this themselves, since they need the time.
+            self.start();
+        }
+        match command {
             Command::Execute(id, body) => {
                 self.execute(id, body, settings).await?;
                 // The commonest command skips the count, when it cannot have grown a buffer by much.
@@ -205,7 +231,7 @@ impl<'a> Connection<'a> {
             Command::Fetch(id, count) => Box::pin(self.fetch(id, count, limits)).await?,
             Command::Query(text) => self.query(text, settings).await?,
             Command::Prepare(text) => {
-                let prepared = self.session.prepare(text)?;
+                let prepared = self.session.prepare_in_task(text).await?;
                 let id = self.statements.insert(prepared, limits, self.session.memory())?;
                 let prepared = &self.statements.get(id)?.prepared;
                 columns::prepared(&mut self.wire.out, id, prepared, agreed, self.session.status());
@@ -248,7 +274,7 @@ impl<'a> Connection<'a> {
     }
 
     async fn execute(&mut self, id: u32, body: &[u8], settings: &Settings) -> Result<(), SqlError> {
-        let started = self.visitor.shared.stats.start();
+        let started = self.start();
         let statement = self.statements.bind(id, body, self.wire.agreed, self.session.params())?;
         let (wire, encoded, limits) =
             (&mut self.wire, &mut statement.encoded[..], &settings.limits);
@@ -264,7 +290,7 @@ impl<'a> Connection<'a> {
         body: &[u8],
         settings: &Settings,
     ) -> Result<(), SqlError> {
-        let started = self.visitor.shared.stats.start();
+        let started = self.start();
         let statement = self.statements.bind(id, body, self.wire.agreed, self.session.params())?;
         let (wire, encoded, limits) =
             (&mut self.wire, &mut statement.encoded[..], &settings.limits);
@@ -295,7 +321,7 @@ impl<'a> Connection<'a> {
 
     async fn query(&mut self, mut text: &[u8], settings: &Settings) -> Result<(), SqlError> {
         loop {
-            let started = self.visitor.shared.stats.start();
+            let started = self.start();
             let (wire, encoded, limits) =
                 (&mut self.wire, &mut self.caches.text_columns[..], &settings.limits);
             let mut sink = Sink { wire, format: Format::Text, encoded, limits };
@@ -309,6 +335,14 @@ impl<'a> Connection<'a> {
             self.take_step().await;
             crate::yield_if_needed().await;
         }
+    }
+
+    /// Reads the clock at the start of a command, once for the statistics and the process list.
+    #[inline]
+    fn start(&self) -> Started {
+        let started = self.visitor.shared.stats.start();
+        self.session.note_activity(started.raw());
+        started
     }
 
     fn ok(&mut self) {

@@ -28,6 +28,7 @@ use super::shared::Shared;
 use super::stats;
 use crate::Handle;
 use crate::net::TcpStream;
+use crate::sql;
 
 /// After this much silence the kernel starts to check that the client's host is still there.
 const KEEPALIVE: Duration = Duration::from_secs(300);
@@ -66,7 +67,12 @@ pub(super) async fn start(
     shared: Arc<Shared>,
 ) {
     let (id, control) = (ticket.id, Arc::clone(&ticket.control));
-    let work = Box::pin(serve(stream, peer, ticket, Arc::clone(&shared)));
+    let serving = Box::pin(serve(stream, peer, ticket, Arc::clone(&shared)));
+    let work = Box::pin(async move {
+        if let Err(error) = sql::host(serving).await {
+            tracing::error!(connection = id, %error, "a heavy statement ended its connection");
+        }
+    });
     Guest { work, id, control, shared }.run().await;
 }
 

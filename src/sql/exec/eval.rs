@@ -5,14 +5,18 @@ use std::ops::Range;
 use bumpalo::Bump;
 
 use super::compare::compare;
+use super::weight::{COPY, Weight};
 use super::{arithmetic, cast, like, list};
 use crate::sql::error::{Result, SqlError};
+use crate::sql::offload;
 use crate::sql::plan::expr::{Cast, Comparison, Constants, Expr};
 use crate::sql::values::{Params, Values};
 use crate::store::{self, OwnedValue, Value};
 
 /// The most bytes of strings that the expressions of one row may build, or the constants of one statement.
 const MAX_BUILT_BYTES: usize = 64 << 20;
+/// Before each pass over a longer value than this, a statement looks for `KILL QUERY` and its deadline.
+const LONG_VALUE: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub enum Row<'a> {
@@ -53,6 +57,13 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// The value of `expr`, which is about to be gone through.
+    #[inline(always)]
+    fn operand(&self, expr: &'a Expr) -> Result<Value<'a>> {
+        let value = self.value(expr)?;
+        check_before(&value).map(|()| value)
+    }
+
     fn compute(&self, expr: &'a Expr) -> Result<Value<'a>> {
         match expr {
             Expr::Literal(value) => Ok(value.as_value()),
@@ -65,7 +76,7 @@ impl<'a> Frame<'a> {
                 Err(SqlError::query_memory(MAX_BUILT_BYTES))
             }
             Expr::Cast(cast, inner) => {
-                cast::apply(cast, self.value(inner)?, self.params.strict, self.arena)
+                cast::apply(cast, self.operand(inner)?, self.params.strict, self.arena)
             }
             Expr::Arithmetic(operator, domain, pair) => arithmetic::apply(
                 *operator,
@@ -104,6 +115,7 @@ impl<'a> Frame<'a> {
                     return Ok(None);
                 }
                 let b = self.value(&pair[1])?;
+                check_before(&a).and_then(|()| check_before(&b))?;
                 match compare(*mode, &a, &b) {
                     None if *comparison == Comparison::NullSafeEqual => {
                         Some(a.is_null() && b.is_null())
@@ -112,11 +124,12 @@ impl<'a> Frame<'a> {
                 }
             }
             Expr::In { operand, mode, list, .. } => {
-                list::contains(*mode, self.params, *list, &self.value(operand)?)
+                list::contains(*mode, self.params, *list, &self.operand(operand)?)
             }
             Expr::Like(collation, parts) => {
                 let escape = like::escape_character(*collation, &self.value(&parts[2])?)?;
-                let operands = self.value(&parts[0])?.bytes().zip(self.value(&parts[1])?.bytes());
+                let operands =
+                    self.operand(&parts[0])?.bytes().zip(self.operand(&parts[1])?.bytes());
                 operands
                     .map(|(text, pattern)| like::matches(*collation, text, pattern, escape))
                     .transpose()?
@@ -156,6 +169,15 @@ impl<'a> Frame<'a> {
         }
         let text = self.arena.alloc_slice_copy(&text);
         Ok(if binary { Value::Bytes(text) } else { Value::Text(text) })
+    }
+}
+
+/// Fails if `value` is long and the statement is to stop.
+#[inline(always)]
+fn check_before(value: &Value<'_>) -> Result<()> {
+    match value {
+        Value::Text(bytes) | Value::Bytes(bytes) if bytes.len() > LONG_VALUE => offload::check(),
+        _ => Ok(()),
     }
 }
 
@@ -202,5 +224,6 @@ impl Params {
 
 /// The value of an expression that names no column.
 pub fn constant(expr: &Expr, params: &Params) -> Result<OwnedValue> {
+    offload::spend(Weight::of([expr], &params.slots, COPY).cost(1, 0))?;
     Frame { row: Row::EMPTY, params, arena: &Bump::new() }.value(expr).map(OwnedValue::from)
 }

@@ -8,13 +8,11 @@ use super::group::Groups;
 use super::scan::{Consumer, Context};
 use super::sort::Sorter;
 use crate::sql::error::Result;
+use crate::sql::offload;
 use crate::sql::plan::query::Source;
-use crate::sql::process::Watch;
 
 /// Merging or sorting more than this many bytes would hold a worker too long.
 const LARGE_BYTES: usize = 512 << 10;
-/// How often a conclusion looks for `KILL QUERY` and its deadline.
-const ROWS_PER_CHECK: usize = 256;
 
 #[derive(Debug, Default)]
 pub struct Gather {
@@ -51,20 +49,17 @@ impl Gather {
     }
 
     /// Leaves the result's rows in the sorter, in order. Rows that are in the plan itself are read here.
-    pub fn conclude(&mut self, cx: &Context<'_>, watch: Option<&Watch>) -> Result<()> {
-        let check = |row: usize| {
-            watch.filter(|_| row.is_multiple_of(ROWS_PER_CHECK)).map_or(Ok(()), Watch::check)
-        };
+    pub fn conclude(&mut self, cx: &Context<'_>) -> Result<()> {
         if let Source::Rows { values, count } = &cx.query.source {
             for row in 0..*count {
-                check(row)?;
+                offload::check()?;
                 cx.offer(Row::Buffered(values, row * (values.len() / count)), self)?;
             }
         }
         if let Some(grouping) = &cx.query.grouping {
             self.groups.conclude(grouping)?;
             for number in 0..self.groups.len() {
-                check(number)?;
+                offload::check()?;
                 let row = self.groups.row(grouping, number)?;
                 if cx.frame(row, &Bump::new()).passes(&cx.query.having)? {
                     self.sorter.add_row(cx, row)?;

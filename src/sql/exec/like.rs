@@ -5,10 +5,13 @@
 use memchr::memmem::Finder;
 
 use crate::sql::error::{Result, SqlError};
+use crate::sql::offload;
 use crate::store::{Collation, Strings, Value};
 
 /// The most steps of one match, which can take the text's length times the pattern's.
 const MAX_STEPS: usize = 1 << 27;
+/// How often a long match looks for `KILL QUERY` and its deadline.
+const STEPS_PER_CHECK: usize = 1 << 14;
 
 /// The first character of `text` and what follows it. In a binary string each byte is one.
 #[inline(always)]
@@ -45,7 +48,10 @@ pub fn matches(
     };
     // What follows the last `%`, and the text that it has not swallowed yet.
     let mut retry: Option<(&[u8], &[u8])> = None;
-    for _ in 0..MAX_STEPS {
+    for step in 1..=MAX_STEPS {
+        if step.is_multiple_of(STEPS_PER_CHECK) {
+            offload::check()?;
+        }
         match (split(collation, pattern), split(collation, text)) {
             (Some(('%', [])), _) | (None, None) => return Ok(true),
             (Some(('%', rest)), _) => {

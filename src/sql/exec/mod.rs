@@ -27,3 +27,4 @@ pub(super) mod run;
 mod scan;
 mod sieve;
 mod sort;
+pub(super) mod weight;

@@ -14,10 +14,12 @@ use super::pieces::{Piece, Pieces};
 use super::ranges::Spans;
 use super::run::{Execution, Step, table_of};
 use super::scan::{Consumer, Context, Route, scan};
+use super::weight::Effort;
 use crate::sql::backlog::Backlog;
 use crate::sql::engine::{Engine, ScanCounts};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::memory::{Waiting, WorkingMemory};
+use crate::sql::offload::{self, Heavy, watching};
 use crate::sql::plan::query::{Grouping, Query};
 use crate::sql::process::Watch;
 use crate::sql::sink::RowSink;
@@ -40,6 +42,8 @@ struct Shared {
     route: Route,
     watch: Watch,
     backlog: Arc<Backlog>,
+    /// Begun once a row has proved too heavy for a worker, since it may be in the result too.
+    heavy: Heavy,
 }
 
 impl Shared {
@@ -50,7 +54,12 @@ impl Shared {
     /// Lends the table to one stride of `work`, unless the snapshot has expired.
     fn with_table<T>(&self, work: impl FnOnce(&Table) -> Result<T>) -> Result<T> {
         let snapshot = self.snapshot.read()?;
-        work(table_of(&self.query, &snapshot).expect("only a table has rows left to scan"))
+        let table = table_of(&self.query, &snapshot).expect("only a table has rows left to scan");
+        if self.heavy.has_begun() {
+            watching(self.watch.with_lease(&self.snapshot), || work(table))
+        } else {
+            work(table)
+        }
     }
 }
 
@@ -124,8 +133,9 @@ impl Execution {
             route: self.route.clone(),
             watch: host.watch.clone(),
             backlog: host.engine.backlog().clone(),
+            heavy: Heavy::default(),
         });
-        let result = self.finish(step, shared, host, sink).await;
+        let result = shared.heavy.run(self.finish(step, shared.clone(), host, sink)).await;
         self.release();
         result
     }
@@ -141,12 +151,12 @@ impl Execution {
         loop {
             match step {
                 Step::Done => return Ok(()),
-                Step::Flush => pause(&shared.watch, sink).await?,
+                Step::Flush => self.pause(&shared, sink).await?,
                 Step::Scan => self.scan_rest(&shared, &host, sink).await?,
                 Step::Conclude => {
                     let watch = shared.watch.clone();
                     self.gather_off_pool(&shared, move |gather, cx| {
-                        gather.conclude(cx, Some(&watch))
+                        watching(watch, || gather.conclude(cx))
                     })
                     .await?;
                     self.sending = Some(0);
@@ -205,7 +215,7 @@ impl Execution {
                 self.window.skip -= skipped;
                 self.scan_here(shared, sink).await?;
                 self.report.rows_read = rows_read;
-                pause(&shared.watch, sink).await?;
+                self.pause(shared, sink).await?;
             }
         } else {
             let mut results = pool.map_ordered(tasks::<Gather>(shared.clone(), pieces, home));
@@ -214,7 +224,7 @@ impl Execution {
             {
                 let gathered = self.account(host, result??);
                 self.merge(shared, gathered).await?;
-                pause(&shared.watch, sink).await?;
+                self.pause(shared, sink).await?;
             }
         }
         self.spans.clear();
@@ -225,9 +235,19 @@ impl Execution {
     async fn scan_here(&mut self, shared: &Shared, sink: &mut impl RowSink) -> Result<()> {
         while !self.is_scanned(&shared.query) {
             shared.with_table(|table| self.scan_stride(&shared.query, table, sink))?;
-            pause(&shared.watch, sink).await?;
+            self.pause(shared, sink).await?;
         }
         Ok(())
+    }
+
+    /// Lets the client catch up and shorter work go first, and fails if the statement is to stop.
+    async fn pause(&mut self, shared: &Shared, sink: &mut impl RowSink) -> Result<()> {
+        if sink.is_full() {
+            sink.flush().await?;
+        }
+        yield_if_needed().await;
+        self.effort.renew(&shared.heavy).await;
+        if sink.is_gone() { Err(SqlError::client_gone()) } else { shared.watch.check() }
     }
 
     fn account<T>(&mut self, host: &Host<'_>, scanned: Scanned<T>) -> T {
@@ -258,16 +278,7 @@ impl Execution {
     }
 }
 
-/// Lets the client catch up and shorter work go first, and fails if the statement is to stop.
-async fn pause(watch: &Watch, sink: &mut impl RowSink) -> Result<()> {
-    if sink.is_full() {
-        sink.flush().await?;
-    }
-    yield_if_needed().await;
-    if sink.is_gone() { Err(SqlError::client_gone()) } else { watch.check() }
-}
-
-fn tasks<C: Partial>(
+fn tasks<C: Partial + 'static>(
     shared: Arc<Shared>,
     mut pieces: Pieces,
     home: NodeId,
@@ -280,21 +291,28 @@ fn tasks<C: Partial>(
         let piece = shared.with_table(|table| Ok(pieces.next(table, access))).transpose()?;
         // A piece that could not be cut still gets a task, which gives its error in its turn.
         let (node, shared) = (piece.as_ref().map_or(home, |piece| piece.node), shared.clone());
-        Some((node, async move { scan_piece(shared, piece?).await }))
+        let work = async move { shared.heavy.run(scan_piece(&shared, piece?)).await };
+        Some((node, async { offload::host(Box::pin(work)).await? }))
     })
 }
 
-async fn scan_piece<C: Partial>(shared: Arc<Shared>, piece: Piece) -> Result<Scanned<C>> {
+async fn scan_piece<C: Partial>(shared: &Shared, piece: Piece) -> Result<Scanned<C>> {
     let cx = shared.context();
     let mut spans = Spans::new(piece.spans, cx.access().reverse);
     let (mut consumer, mut counts) = (C::default(), ScanCounts::default());
-    let (mut chunk, mut key) = (Vec::new(), Vec::new());
+    let (mut chunk, mut key, mut effort) = (Vec::new(), Vec::new(), Effort::default());
     let mut memory = Waiting::default();
     while spans.rows > 0 && !consumer.is_done(&cx) {
         shared.watch.check()?;
+        let head = spans.head();
         spans.take(cx.route.pace.stride, &mut chunk);
         let began = (counts == ScanCounts::default()).then(Instant::now);
-        let read = shared.with_table(|table| scan(&cx, table, &chunk, &mut key, &mut consumer))?;
+        let read = shared
+            .with_table(|table| scan(&cx, table, &chunk, &mut key, &mut effort, &mut consumer))?;
+        if effort.is_spent() {
+            spans.put_back(head, &chunk);
+            spans.take(read, &mut chunk);
+        }
         began.inspect(|began| shared.backlog.sample(began.elapsed()));
         let is_remote = piece.placed && current_node() != Some(piece.node);
         *(if is_remote { &mut counts.remote_rows } else { &mut counts.local_rows }) += read;
@@ -302,6 +320,7 @@ async fn scan_piece<C: Partial>(shared: Arc<Shared>, piece: Piece) -> Result<Sca
             memory.grow_to(Waiting::FREE + consumer.unreserved(), account)?;
         }
         yield_if_needed().await;
+        effort.renew(&shared.heavy).await;
     }
     Ok(Scanned { result: consumer, counts, _memory: memory })
 }

@@ -11,8 +11,10 @@ use super::group::takes_columns;
 use super::pace::Pace;
 use super::ranges::{Locator, Spans};
 use super::scan::{Consumer, Context, Route, scan};
+use super::weight::{COPY, Effort, Weight};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::memory::WorkingMemory;
+use crate::sql::offload::SLICE;
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::report::{Report, StatementKind};
 use crate::sql::sink::RowSink;
@@ -35,7 +37,7 @@ pub struct Settings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Done,
-    /// The sink is full.
+    /// The sink is full, or the worker is due a chance to yield.
     Flush,
     /// The rows left are too many to read inline.
     Scan,
@@ -56,6 +58,7 @@ pub struct Execution {
     pub(super) window: Window,
     /// How many more rows may be read inline.
     budget: u64,
+    pub(super) effort: Effort,
     /// Once the gathered rows are in order, the next one to send.
     pub(super) sending: Option<usize>,
     staging: Values,
@@ -161,10 +164,23 @@ impl Execution {
             self.route.filter.prepare(query, &access.applied, None, &mut self.params);
             let row =
                 if access.covering { entry } else { table.fetch(entry, &mut self.locator.key) };
+            if !(query.is_light && self.route.filter.is_empty()) {
+                self.weigh(query, table);
+                if self.route.scale.row(row) > SLICE {
+                    // It is read as a range, which can leave the workers.
+                    self.report.rows_read = 0;
+                    return Ok(false);
+                }
+            }
             let cx = Context { query, params: &self.params, route: &self.route };
             cx.offer(Row::Stored(row), &mut Emit::new(sink, &mut self.window))?;
         }
         Ok(true)
+    }
+
+    fn weigh(&mut self, query: &Query, table: &Table) {
+        let Route { scale, filter, .. } = &mut self.route;
+        scale.prepare(query, filter, table.def(), &self.params.slots, self.window.results);
     }
 
     /// Picks the access, and how its rows are filtered and consumed.
@@ -172,7 +188,7 @@ impl Execution {
         let (route, params) = (&mut self.route, &mut self.params);
         self.gather.clear();
         self.spans.clear();
-        self.sending = None;
+        (self.sending, self.effort) = (None, Effort::default());
         (route.streams, route.first_row_decides, route.by_columns) = (false, false, false);
         let Some(table) = table else {
             route.filter.prepare(query, &[], None, params);
@@ -217,6 +233,7 @@ impl Execution {
             route.wanted = self.window.left;
         }
         self.budget = route.pace.inline_rows;
+        self.weigh(query, table);
     }
 
     /// Whether the rows left are to be read by tasks on the pool.
@@ -239,7 +256,7 @@ impl Execution {
         sink: &mut impl RowSink,
     ) -> Result<Step> {
         while let Some(table) = table.filter(|_| !self.is_scanned(query)) {
-            if sink.is_full() {
+            if sink.is_full() || self.effort.is_spent() {
                 return Ok(Step::Flush);
             } else if self.needs_pool() {
                 return Ok(Step::Scan);
@@ -254,18 +271,31 @@ impl Execution {
             if self.gather.is_large() || self.concludes_slowly(query) {
                 return Ok(Step::Conclude);
             }
-            self.gather.conclude(&cx, None)?;
+            self.gather.conclude(&cx)?;
         }
         let next = self.sending.get_or_insert(0);
         let is_done = Emit::new(sink, &mut self.window).sorted(&cx, &self.gather.sorter, next)?;
         Ok(if is_done { Step::Done } else { Step::Flush })
     }
 
-    /// Whether there are many groups, or rows of the plan's own, and each is much work.
+    /// Whether the groups, or the rows of the plan's own, may be too much work for a worker.
     fn concludes_slowly(&self, query: &Query) -> bool {
-        let own = if let Source::Rows { count, .. } = query.source { count } else { 0 };
-        self.route.pace.is_slow
-            && (own + self.gather.groups.len()) as u64 > self.route.pace.inline_rows
+        let slots = &self.params.slots;
+        let (weight, rows, bytes) = match (&query.source, &query.grouping) {
+            (Source::Rows { values, count }, _) => (
+                Weight::of(query.computed().chain(&query.filter), slots, COPY),
+                *count,
+                values.memory(),
+            ),
+            (Source::Table { .. }, Some(_)) => {
+                let groups = &self.gather.groups;
+                let weight = Weight::of(query.outputs.iter().chain(&query.having), slots, COPY);
+                (weight, groups.len(), groups.memory())
+            }
+            (Source::Table { .. }, None) => return false,
+        };
+        weight.cost(rows.max(1), bytes) > SLICE
+            || self.route.pace.is_slow && rows as u64 > self.route.pace.inline_rows
     }
 
     /// Reads the next few rows on the caller.
@@ -288,17 +318,17 @@ impl Execution {
         }
         let head = self.spans.head();
         self.spans.take(rows, &mut self.chunk);
-        let read = if self.route.streams {
+        let (key, effort) = (&mut self.locator.key, &mut self.effort);
+        let (read, is_full) = if self.route.streams {
             let mut emit = Emit::new(sink, &mut self.window);
-            let read = scan(&cx, table, &self.chunk, &mut self.locator.key, &mut emit)?;
-            if emit.is_full() {
-                self.spans.put_back(head, &self.chunk);
-                self.spans.take(read, &mut self.chunk);
-            }
-            read
+            (scan(&cx, table, &self.chunk, key, effort, &mut emit)?, emit.is_full())
         } else {
-            scan(&cx, table, &self.chunk, &mut self.locator.key, &mut self.gather)?
+            (scan(&cx, table, &self.chunk, key, effort, &mut self.gather)?, false)
         };
+        if is_full || self.effort.is_spent() {
+            self.spans.put_back(head, &self.chunk);
+            self.spans.take(read, &mut self.chunk);
+        }
         self.report.rows_read += read;
         self.budget = self.budget.saturating_sub(read);
         Ok(())

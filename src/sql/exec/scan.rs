@@ -10,6 +10,7 @@ use super::eval::{Frame, Row};
 use super::filter::Filter;
 use super::kernels::BATCH_ROWS;
 use super::pace::Pace;
+use super::weight::{Effort, Scale};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::memory::{Reservation, WorkingMemory};
 use crate::sql::plan::query::{Access, Query};
@@ -31,6 +32,7 @@ pub struct Route {
     /// `OFFSET` plus `LIMIT`.
     pub wanted: u64,
     pub pace: Pace,
+    pub scale: Scale,
     pub memory_limit: usize,
     pub working_memory: Option<Arc<WorkingMemory>>,
 }
@@ -109,12 +111,14 @@ pub fn directed<T>(
     std::iter::from_fn(move || if reverse { items.next_back() } else { items.next() })
 }
 
-/// Reads `spans` until the consumer is done or full, and returns how many rows that took.
+/// Reads `spans` until the consumer is done or full or the `effort` is spent, and returns how many
+/// rows that took.
 pub fn scan(
     cx: &Context<'_>,
     table: &Table,
     spans: &[Range<u64>],
     key: &mut Vec<u8>,
+    effort: &mut Effort,
     consumer: &mut impl Consumer,
 ) -> Result<u64> {
     let access = cx.access();
@@ -126,7 +130,8 @@ pub fn scan(
         let mut positions = spans.iter().flat_map(|span| directed(span.clone(), access.reverse));
         let mut outcome = Ok(());
         table.fetch_many(entries, key, |row| {
-            if outcome.is_ok() && !consumer.is_done(cx) && !consumer.is_full() {
+            let is_wanted = outcome.is_ok() && !consumer.is_done(cx) && !consumer.is_full();
+            if is_wanted && effort.admits(cx.route.scale.row(row)) {
                 read += 1;
                 consumer.at(positions.next().unwrap_or_default());
                 outcome = cx.offer(Row::Stored(row), consumer);
@@ -142,7 +147,7 @@ pub fn scan(
         })
     });
     for (start, batch) in batches {
-        if consumer.is_full() {
+        if consumer.is_full() || !effort.admits(cx.route.scale.batch(&batch)) {
             break;
         }
         let mask = &mut mask[..batch.len()];

@@ -8,6 +8,7 @@ use super::compare::{compare, integer, ordered_bits};
 use super::kernels::{self, BATCH_ROWS, Encoding};
 use super::readers::Reader;
 use super::{like, list};
+use crate::sql::offload;
 use crate::sql::plan::expr::{Comparison, Expr, Mode};
 use crate::sql::values::Values;
 use crate::store::{Batch, ColumnType, Lane, TableDef, Value};
@@ -144,7 +145,8 @@ impl Columns<'_> {
             return Some(());
         }
         match term {
-            _ if depth == MAX_DEPTH => None,
+            // The tests of single rows then give the error of a statement that is to stop.
+            _ if depth == MAX_DEPTH || offload::check().is_err() => None,
             Expr::Not(inner) => self.keep(depth + 1, inner, !truth, mask),
             Expr::And(terms) | Expr::Or(terms) => {
                 let needs_all = matches!(term, Expr::And(_)) == truth;

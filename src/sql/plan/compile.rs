@@ -77,6 +77,7 @@ fn assemble(mut draft: Draft, binder: Binder<'_>, snapshot: &Snapshot) -> Result
         offset,
         limit,
         memory: 0,
+        is_light: false,
         share: Default::default(),
     }
     .measured())

@@ -8,10 +8,22 @@ use crate::sql::error::Result;
 use crate::sql::memory::{Claim, JointShare, WorkingMemory};
 use crate::sql::sink::ResultColumn;
 use crate::sql::values::{Form, Tag, Values};
-use crate::store::{TableDef, TableId};
+use crate::store::{ColumnType, TableDef, TableId};
 
 /// About what the short lists of any plan take, with their spare room.
 const SMALL_LISTS_BYTES: usize = 512;
+/// A row of up to this size is quickly sent, in any character set.
+const LIGHT_ROW_BYTES: usize = 256 << 10;
+
+/// The most bytes of a string of this type, or 0 for a type whose values are all short.
+pub fn most_bytes(ty: &ColumnType) -> usize {
+    match *ty {
+        ColumnType::Char { len, .. } | ColumnType::VarChar { len, .. } => 4 * len as usize,
+        ColumnType::Text { max_bytes, .. } => max_bytes as usize,
+        ColumnType::Json => u32::MAX as usize,
+        _ => 0,
+    }
+}
 
 #[derive(Debug)]
 pub struct Query {
@@ -44,11 +56,13 @@ pub struct Query {
     pub limit: Option<usize>,
     /// About how many bytes the plan takes.
     pub memory: usize,
+    /// Whether the result is bare columns whose types allow no huge value.
+    pub is_light: bool,
     pub(super) share: JointShare,
 }
 
 impl Query {
-    /// Fills in `memory`.
+    /// Fills in `memory` and `is_light`.
     pub(super) fn measured(self) -> Self {
         // Lists have room to spare, and an item of `IN` has its slot in two more.
         let node = |expr: &Expr| 2 * size_of::<Expr>() + expr.string_bytes();
@@ -67,7 +81,10 @@ impl Query {
             + ranges.map(range).sum::<usize>()
             + self.columns.iter().map(ResultColumn::memory).sum::<usize>()
             + if let Source::Rows { values, .. } = &self.source { values.memory() } else { 0 };
-        Self { memory, ..self }
+        let row_bytes: usize = self.columns.iter().map(|column| most_bytes(&column.ty)).sum();
+        let is_light = row_bytes <= LIGHT_ROW_BYTES
+            && self.computed().all(|output| matches!(output, Expr::Column(_)));
+        Self { memory, is_light, ..self }
     }
 
     /// Counts the plan against `budget`, once for all the statements that share it.

@@ -3,13 +3,15 @@
 use super::insert::Head;
 use super::state::Session;
 use crate::sql::error::{Result, SqlError};
+use crate::sql::exec::weight::COPY;
+use crate::sql::offload::{self, Cost};
 use crate::sql::plan::bind::Scope;
 use crate::sql::process::Watch;
 use crate::sql::report::StatementKind;
 use crate::sql::sink::{Outcome, RowSink};
 use crate::sql::text::cursor::Cursor;
 
-const LISTINGS: &[&str] = &["SHOW", "DESCRIBE", "DESC", "EXPLAIN"];
+pub(super) const LISTINGS: &[&str] = &["SHOW", "DESCRIBE", "DESC", "EXPLAIN"];
 const SCHEMA_CHANGES: &[&str] = &["CREATE", "DROP", "TRUNCATE", "RENAME", "ALTER"];
 const SAVEPOINTS: &[&str] = &["SAVEPOINT", "RELEASE", "ROLLBACK"];
 const OTHERS: &[&str] =
@@ -53,6 +55,13 @@ impl Session {
         sink: &mut impl RowSink,
     ) -> Result<()> {
         let verb = cursor.token;
+        if !verb.is_any(&["SET", "LOCK"]) {
+            self.table_locks.release_created();
+        }
+        if verb.is_any(LISTINGS) || verb.is("LOAD") {
+            // Nothing in the statement tells how large its listing or its file's records are.
+            offload::spend(Cost::INFINITY)?;
+        }
         if verb.is_any(LISTINGS) {
             self.show(cursor, scope)?.send(self.variables.results, self.status(), sink);
             return Ok(());
@@ -67,7 +76,10 @@ impl Session {
             self.load(cursor, scope, watch, sink).await?
         } else if verb.is_any(SCHEMA_CHANGES) {
             *kind = StatementKind::Ddl;
-            self.change_schema(cursor, scope, watch).await?
+            let hold = self.hold_new_table(cursor, scope);
+            let outcome = self.change_schema(cursor, scope, watch).await?;
+            self.keep_new_table(hold);
+            outcome
         } else {
             self.run_session_command(cursor, scope, watch).await?;
             Outcome::default()
@@ -89,7 +101,13 @@ impl Session {
         } else if cursor.token.is_any(SAVEPOINTS) {
             return self.savepoint(cursor);
         } else if cursor.eat("SET")? {
-            return self.set(cursor, scope, watch).await;
+            // The variables are changed in a copy.
+            offload::spend(self.variables.memory() as Cost * COPY)?;
+            self.set(cursor, scope, watch).await?;
+            if !self.is_restoring() {
+                self.table_locks.release_created();
+            }
+            return Ok(());
         } else if cursor.eat("USE")? {
             let name = cursor.name()?;
             return cursor.finish("USE ...").and_then(|()| self.use_database(&name));
@@ -110,20 +128,11 @@ impl Session {
             return Err(cursor.unexpected("LOCK"));
         } else if !locks {
             cursor.finish("UNLOCK TABLES")?;
-            let committed = if self.locks_tables { self.commit().await } else { Ok(()) };
-            self.unlock_tables();
+            let committed = if self.table_locks.is_locked() { self.commit().await } else { Ok(()) };
+            self.table_locks.unlock();
             return committed;
         }
-        let tables = cursor.list(|cursor| {
-            let table = cursor.table_name(scope.database.as_deref())?;
-            if cursor.eat("READ")? {
-                cursor.eat("LOCAL").map(|_| table)
-            } else {
-                cursor.expect("WRITE").map(|()| table)
-            }
-        })?;
-        cursor.finish("LOCK TABLES ...")?;
-        self.lock_tables(&tables, watch).await
+        self.lock_tables(cursor, scope, watch).await
     }
 
     fn savepoint(&mut self, mut cursor: Cursor<'_>) -> Result<()> {

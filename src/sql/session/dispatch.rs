@@ -14,7 +14,9 @@ use super::transaction::{Control, Options};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::pooled::Host;
 use crate::sql::exec::run::Step;
+use crate::sql::exec::weight::spend_on_start;
 use crate::sql::memory::{Waiting, WorkingMemory};
+use crate::sql::offload;
 use crate::sql::plan::bind::Scope;
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::report::StatementKind;
@@ -40,9 +42,12 @@ enum Work {
 }
 
 impl Session {
-    /// Runs the first statement of `sql`, and returns those that follow it. They are to be run
-    /// next. After an error, call [`Session::clean_up`].
-    pub async fn query<'q>(&mut self, sql: &'q [u8], sink: &mut impl RowSink) -> Result<&'q [u8]> {
+    /// One attempt at [`Session::query`].
+    pub(super) async fn try_query<'q>(
+        &mut self,
+        sql: &'q [u8],
+        sink: &mut impl RowSink,
+    ) -> Result<&'q [u8]> {
         let (rest, work) = self.start_text(sql, sink)?;
         if let Some(work) = work {
             let scope = self.variables.scope.clone();
@@ -59,8 +64,8 @@ impl Session {
         Ok(rest)
     }
 
-    /// Runs a prepared statement with the values given to [`Session::params`].
-    pub async fn execute(
+    /// One attempt at [`Session::execute`].
+    pub(super) async fn try_execute(
         &mut self,
         prepared: &mut Prepared,
         sink: &mut impl RowSink,
@@ -79,9 +84,8 @@ impl Session {
         Ok(())
     }
 
-    /// As [`Session::execute`], but a read that does not finish inline is returned, to be finished
-    /// apart from the session. Its result has been begun in `sink`.
-    pub async fn execute_detached(
+    /// One attempt at [`Session::execute_detached`].
+    pub(super) async fn try_execute_detached(
         &mut self,
         prepared: &mut Prepared,
         sink: &mut impl RowSink,
@@ -100,15 +104,23 @@ impl Session {
         Ok(None)
     }
 
+    /// A session may choose its own limit, but only root may choose more than the server's.
     pub(super) fn read_time_limit(&self) -> Option<Duration> {
-        let limit = self.variables.max_execution_time.or(self.limits.max_execution_time);
-        limit.filter(|limit| !limit.is_zero())
+        let server = self.limits.max_execution_time.filter(|limit| !limit.is_zero());
+        let Some(asked) = self.variables.max_execution_time else { return server };
+        let asked = Some(asked).filter(|limit| !limit.is_zero());
+        if self.process.login.root { asked } else { asked.into_iter().chain(server).min() }
     }
 
     #[inline]
     fn begin_statement(&mut self) {
         self.execution.begin_statement();
         self.more_results = false;
+        self.refresh_limits();
+    }
+
+    #[inline]
+    pub(super) fn refresh_limits(&mut self) {
         let version = self.engine.limits_version();
         if version != self.limits_version {
             (self.limits, self.limits_version) = (self.engine.limits(), version);
@@ -136,6 +148,7 @@ impl Session {
         sql: &'q [u8],
         sink: &mut impl RowSink,
     ) -> Result<(&'q [u8], Option<Work>)> {
+        offload::spend_on_input(sql.len())?;
         let was_announced = self.more_results;
         self.begin_statement();
         self.check_length(sql)?;
@@ -189,13 +202,14 @@ impl Session {
         self.begin_statement();
         if self.execution.params.slots.len() != prepared.param_count() {
             return Err(SqlError::general(1210, "Incorrect arguments to EXECUTE"));
-        } else if self.variables.scope.dialect.latin1 {
-            latin1::decode(&mut self.execution.params.slots);
         }
+        offload::spend_on_input(self.execution.params.slots.memory())?;
         let query = match &mut prepared.form {
             Form::Query(query) => query,
             Form::Control(control) => return Ok(self.start_control(*control, sink)),
-            Form::Text => return Ok(Some(Work::Command)),
+            Form::Text => {
+                return offload::spend_on_input(prepared.text.len()).map(|()| Some(Work::Command));
+            }
         };
         let (reader, was_open) = self.open_snapshot()?;
         if !query.fits(reader.schema_version(), &self.execution.params.slots) {
@@ -220,8 +234,13 @@ impl Session {
     #[inline]
     fn open_snapshot(&mut self) -> Result<(Reader, bool)> {
         let was_open = self.transaction.pinned.is_some();
-        let pin = self.keeps_snapshot();
-        Ok((self.transaction.read(self.engine.store(), pin)?, was_open))
+        let (store, pin) = (self.engine.store(), self.keeps_snapshot());
+        let reader = if was_open {
+            self.transaction.read(store, pin)?
+        } else {
+            self.transaction.read_afresh(store, &self.engine.locks().holds, pin)?
+        };
+        Ok((reader, was_open))
     }
 
     #[inline]
@@ -250,9 +269,15 @@ impl Session {
         was_open: bool,
         sink: &mut impl RowSink,
     ) -> Result<Option<Work>> {
+        if let Err(error) = spend_on_start(query, &self.execution.params.slots) {
+            return self.settle_snapshot(Err(error), was_open).map(|_| None);
+        }
         self.warnings.clear();
         match (&query.source, &query.action) {
-            (Source::Table { id, .. }, Action::Read) => {
+            (Source::Table { id, def }, Action::Read) => {
+                if self.transaction.holds.is_some() {
+                    self.check_holds(def, was_open)?;
+                }
                 if let Some(earlier) = self.transaction.read_with_writes(*id)? {
                     reader = earlier;
                 } else if !self.in_transaction() {
@@ -294,11 +319,12 @@ impl Session {
         }
         self.transaction.end();
         if let Control::Begin { read_only, snapshot } = control {
-            self.unlock_tables();
+            self.table_locks.unlock();
             self.transaction.explicit = true;
             self.transaction.options.read_only = read_only.or(self.transaction.options.read_only);
-            self.transaction.pinned =
-                (snapshot && self.keeps_snapshot()).then(|| self.engine.store().pin());
+            if snapshot {
+                self.open_snapshot().expect("only a snapshot from earlier can have expired");
+            }
         } else {
             self.transaction.options = Options::default();
         }
@@ -314,8 +340,12 @@ impl Session {
         scope: Scope,
         sink: &mut impl RowSink,
     ) -> Result<()> {
-        let time_limit = self.read_time_limit().filter(|_| matches!(work, Work::Read { .. }));
-        let running = self.process.run(sql, time_limit);
+        let is_read = match &work {
+            Work::Read { .. } => true,
+            Work::Locked(query) => matches!(query.action, Action::Lock),
+            Work::Control(_) | Work::Command => false,
+        };
+        let running = self.process.run(sql, self.read_time_limit().filter(|_| is_read));
         let cursor = Cursor::new(sql, scope.dialect)?;
         // These stay for as long as the client or the writer's lock keeps the statement waiting.
         let bytes = match &work {
@@ -346,6 +376,9 @@ impl Session {
             }
             Work::Command => self.run_command(cursor, &scope, &running.watch, sink).await,
         };
+        if self.holds_writer() {
+            self.engine.locks().tenure.excuse(running.start.elapsed());
+        }
         if self.execution.report.pooled {
             self.execution.shrink();
         }

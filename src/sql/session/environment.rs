@@ -11,7 +11,9 @@ use super::{catalog, empty_tables, wanted};
 use crate::sql::engine::SERVER_VERSION;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval;
+use crate::sql::exec::weight::PASS;
 use crate::sql::memory::Reservation;
+use crate::sql::offload::{self, Cost};
 use crate::sql::plan::bind::{Binder, Environment, Scope};
 use crate::sql::plan::compile::compile;
 use crate::sql::plan::expr::Expr;
@@ -20,6 +22,9 @@ use crate::sql::text::cursor::Cursor;
 use crate::sql::text::parser::{Extent, Tokens};
 use crate::sql::values::{Tag, Values};
 use crate::store::{Collation, OwnedValue, Snapshot, TableDef, Value};
+
+/// The cost of each byte of a syntax tree, to make it, bind it and free it.
+const PARSE: Cost = 2.5;
 
 /// Splits `@@scope.name` into whether its scope is global, and its name.
 pub fn system_variable(variable: &str) -> Option<(bool, &str)> {
@@ -39,7 +44,11 @@ impl Environment for Session {
     fn variable(&self, variable: &str) -> Result<OwnedValue> {
         let Session { variables, limits, .. } = self;
         match system_variable(&variable.to_ascii_lowercase()) {
-            None => Ok(variables.user(variable)),
+            None => {
+                let value = variables.user(variable);
+                let bytes = value.as_value().bytes().map_or(0, <[u8]>::len);
+                offload::spend(bytes as Cost * PASS).map(|()| value)
+            }
             Some((true, name)) => variables::global(name, limits),
             Some((false, "collation_database")) => Ok(text(self.database_collation().name())),
             Some((false, "character_set_database")) => {
@@ -47,6 +56,10 @@ impl Environment for Session {
             }
             Some((false, "warning_count")) => Ok(number(self.warnings.count())),
             Some((false, "error_count")) => Ok(number(self.warnings.error_count())),
+            Some((false, "max_execution_time")) => {
+                let millis = self.read_time_limit().unwrap_or_default().as_millis();
+                Ok(Value::Int(millis.try_into().unwrap_or(i64::MAX)).into())
+            }
             Some((false, name)) => variables.get(name, limits),
         }
     }
@@ -79,6 +92,8 @@ impl Environment for Session {
     }
 
     fn catalog(&self, snapshot: &Snapshot, table: &str) -> Result<TableDef> {
+        // Its rows are made while the statement is planned, and there may be any number of them.
+        offload::spend(Cost::INFINITY)?;
         let listing = catalog::table(snapshot, table, Vec::new())
             .ok_or_else(|| SqlError::unsupported(format_args!("information_schema.{table}")))?;
         Ok(listing.definition(table))
@@ -123,6 +138,7 @@ impl Session {
         extent: Extent,
     ) -> Result<(Tokens<'a>, Reservation)> {
         let tokens = Tokens::read(cursor, extent, self.limits.max_nesting)?;
+        offload::spend(tokens.memory() as Cost * PARSE)?;
         self.reserve(tokens.memory()).map(|memory| (tokens, memory))
     }
 

@@ -1,13 +1,11 @@
 //! `INSERT` and `REPLACE`. Literals go from the lexer to a row buffer, and only other expressions are parsed.
 
-use std::sync::Arc;
-
 use super::inserter::{Inserter, OnDuplicate};
 use super::review::Review;
 use super::state::Session;
 use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError};
-use crate::sql::exec::eval;
+use crate::sql::exec::{eval, weight};
 use crate::sql::plan::bind::{Binder, Scope};
 use crate::sql::plan::expr::Constants;
 use crate::sql::plan::parameters;
@@ -18,7 +16,7 @@ use crate::sql::text::cursor::{Cursor, TableName};
 use crate::sql::text::lexer::Kind;
 use crate::sql::text::{latin1, literal};
 use crate::sql::values::{Tag, Values};
-use crate::store::{DateTime, TableDef, Value};
+use crate::store::{DateTime, Table, TableDef, Value};
 use crate::yield_if_needed;
 
 /// A row of more tokens than this is a slice of its own.
@@ -125,7 +123,7 @@ impl Session {
         inserter.on_duplicate = if head.replace {
             OnDuplicate::Replace
         } else {
-            self.on_duplicate(&mut cursor, def, &rows)?
+            self.on_duplicate(&mut cursor, table, &rows)?
         };
         cursor.finish("INSERT ...")?;
 
@@ -163,9 +161,10 @@ impl Session {
     fn on_duplicate(
         &self,
         cursor: &mut Cursor<'_>,
-        def: &Arc<TableDef>,
+        table: &Table,
         rows: &Rows<'_>,
     ) -> Result<OnDuplicate> {
+        let def = table.def();
         let alias = if cursor.eat("AS")? { cursor.name()? } else { String::new() };
         if !cursor.eat_all(&["ON", "DUPLICATE", "KEY", "UPDATE"])? {
             return Ok(OnDuplicate::Fail);
@@ -178,6 +177,8 @@ impl Session {
             cursor.expect("=")?;
             self.expression(cursor, &mut binder, |binder, value| binder.assignment(column, value))
         })?;
+        let slice = rows.count.min(ROWS_PER_SLICE);
+        weight::spend_on_duplicates(&assignments, &self.execution.params.slots, table, slice)?;
         let mut constants = Constants::after(rows.signature.len());
         assignments
             .iter_mut()

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::state::Session;
 use crate::sql::error::Result;
+use crate::sql::offload;
 use crate::sql::plan::bind::Scope;
 use crate::sql::plan::cache;
 use crate::sql::plan::query::Query;
@@ -56,6 +57,7 @@ impl Session {
         signature: &[Tag],
         snapshot: &Snapshot,
     ) -> Result<Arc<Query>> {
+        offload::spend_on_input(text.len())?;
         let mut key = Vec::with_capacity(text.len() + 128);
         start_key(&mut key, self.engine.id, scope, Extent::Statement);
         key.extend_from_slice(&signature.len().to_le_bytes());

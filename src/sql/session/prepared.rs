@@ -15,6 +15,7 @@ use crate::sql::text::cursor::Cursor;
 use crate::sql::text::lexer::Token;
 use crate::sql::values::Tag;
 use crate::store::ColumnType;
+use crate::store::Value;
 
 const MAX_PARAMETERS: usize = u16::MAX as usize;
 

@@ -242,12 +242,15 @@ impl Session {
     }
 
     fn process_list(&self, full: bool) -> Listing {
+        let lock_holder = self.writer_lock_holder();
         let rows = self.engine.processes(&self.process.login).into_iter().map(|process| {
             let (login, activity) = (&process.login, process.activity().clone());
-            let (command, state) =
-                if activity.running.is_some() { ("Query", "executing") } else { ("Sleep", "") };
-            let seconds =
-                activity.running.as_ref().map_or(0, |(_, since)| since.elapsed().as_secs());
+            let (command, state, time) = match &activity.running {
+                Some((_, since)) => ("Query", "executing", since.elapsed()),
+                None => ("Sleep", "", process.idle_time()),
+            };
+            let holding = (lock_holder == Some(login.id)).then_some("Holding the writer's lock");
+            let (state, seconds) = (activity.state.or(holding).unwrap_or(state), time.as_secs());
             let sql = activity
                 .running
                 .map(|(sql, _)| if full { sql } else { sql.chars().take(100).collect() });

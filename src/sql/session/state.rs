@@ -1,9 +1,9 @@
 //! What a session holds, and what a server may ask of it between statements.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use super::catalog;
+use super::table_locks::TableLocks;
 use super::transaction::TransactionState;
 use super::variables::Variables;
 pub(super) use super::warnings::Warnings;
@@ -38,7 +38,7 @@ pub struct Session {
     pub(super) more_results: bool,
     pub(super) multi_statements: bool,
     pub(super) found_rows: bool,
-    pub(super) locks_tables: bool,
+    pub(super) table_locks: TableLocks,
     /// The collation of the handshake, which a reset returns to.
     client_collation: Collation,
 }
@@ -69,7 +69,7 @@ impl Session {
             more_results: false,
             multi_statements: false,
             found_rows: false,
-            locks_tables: false,
+            table_locks: TableLocks::default(),
             client_collation: Collation::default(),
         }
     }
@@ -128,7 +128,7 @@ impl Session {
     /// Rolls back and forgets everything but the default database.
     pub fn reset(&mut self) {
         self.transaction = TransactionState::default();
-        self.unlock_tables();
+        self.table_locks.abandon(&self.process.login);
         let database = self.variables.scope.database.take();
         (self.variables, self.variables_memory) = Default::default();
         self.variables.scope.database = database;
@@ -152,7 +152,13 @@ impl Session {
 
     /// Whether this session keeps all other writers waiting.
     pub fn holds_writer(&self) -> bool {
-        self.transaction.writer.is_some() || self.locks_tables
+        self.transaction.writer.is_some() || self.table_locks.is_locked()
+    }
+
+    /// Notes that a command began at this raw reading of a `quanta` clock, for `SHOW PROCESSLIST`.
+    #[inline]
+    pub fn note_activity(&self, raw_time: u64) {
+        self.process.note_activity(raw_time);
     }
 
     /// The columns of a table in the default database.
@@ -211,17 +217,11 @@ impl Session {
         let mut memory: Reservation = Reservation::default();
         memory.grow_to(bytes, &self.memory).map(|()| memory)
     }
-
-    pub(super) fn unlock_tables(&mut self) {
-        if std::mem::take(&mut self.locks_tables) {
-            self.engine.table_locker().store(0, Ordering::Release);
-        }
-    }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.unlock_tables();
+        self.table_locks.abandon(&self.process.login);
         self.engine.unregister(self.process.login.id);
     }
 }

@@ -1,6 +1,7 @@
 //! A session's transaction: its snapshot, its writer and its savepoints.
 
 use crate::sql::error::{Result, SqlError};
+use crate::sql::locks::{HoldList, Holds};
 use crate::sql::text::cursor::Cursor;
 use crate::store::{Pinned, Reader, Savepoint, Store, TableId, Transaction};
 
@@ -13,6 +14,8 @@ pub struct TransactionState {
     pub explicit: bool,
     /// Taken at the first read of a table.
     pub pinned: Option<Pinned>,
+    /// The tables that were being loaded when `pinned`, or the current statement's snapshot, was taken.
+    pub holds: Option<HoldList>,
     /// Taken at the first write, and held to the end.
     pub writer: Option<Transaction>,
     /// `None` for one that was set before the first write.
@@ -94,6 +97,27 @@ impl TransactionState {
                 .get_or_insert_with(|| store.pin())
                 .read()
                 .map_err(|error| self.fail(error)),
+        }
+    }
+
+    /// The same for a read that takes a new snapshot, which also notes the tables being loaded in it.
+    #[inline]
+    pub fn read_afresh(&mut self, store: &Store, holds: &Holds, pin: bool) -> Result<Reader> {
+        loop {
+            let version = holds.version();
+            self.holds = holds.at(version);
+            if pin && self.writer.is_none() {
+                self.pinned = Some(store.pin());
+            }
+            // A new snapshot may expire at once, and nothing is lost by taking another.
+            let reader = match &self.pinned {
+                Some(pinned) => pinned.read().ok(),
+                None => Some(self.read(store, false)?),
+            };
+            if let Some(reader) = reader.filter(|_| holds.version() == version) {
+                return Ok(reader);
+            }
+            self.pinned = None;
         }
     }
 

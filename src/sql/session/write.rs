@@ -1,31 +1,34 @@
 //! The frame around every write: the writer's lock before it, and a commit or an undo after it.
 
-use std::pin::pin;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_lock::MutexGuardArc;
 
 use super::state::Session;
 use super::transaction::Options;
+use super::wait::{Obstacle, Wait};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::process::Watch;
-use crate::sql::text::cursor::TableName;
+use crate::sql::report::StatementKind;
 use crate::store::{Savepoint, Snapshot, Table, TableWriter, Transaction};
-use crate::time::{sleep, timeout};
 
 /// How many rows are read or written between two chances to yield.
 pub const ROWS_PER_SLICE: usize = 64;
-/// How often a waiting writer looks for `KILL QUERY`, its deadline and the end of `LOCK TABLES`.
-const LOCK_POLL: Duration = Duration::from_millis(20);
+/// The error of a row whose key is taken.
+const DUPLICATE: u16 = 1062;
 
 /// The transaction, on loan to one statement.
 pub struct Write {
     pub transaction: Transaction,
     /// What a failure returns to, if earlier statements wrote too.
     before: Option<Savepoint>,
+    /// What the statement started from, to tell whether it changed anything.
+    start: Arc<Snapshot>,
 }
 
 impl Session {
-    pub(super) async fn begin_write(&mut self, watch: &Watch) -> Result<Write> {
+    pub(super) fn check_may_write(&self) -> Result<()> {
         if self.process.login.read_only {
             return Err(SqlError::invalid(
                 1142,
@@ -38,61 +41,103 @@ impl Session {
                 "Cannot execute statement in a READ ONLY transaction.",
             ));
         }
-        Ok(match self.transaction.writer.take() {
-            Some(transaction) => Write { before: Some(transaction.savepoint()), transaction },
-            None => Write { before: None, transaction: self.lock_writer(watch).await? },
-        })
+        Ok(())
     }
 
-    async fn lock_writer(&mut self, watch: &Watch) -> Result<Transaction> {
-        let (started, patience) = (
-            Instant::now(),
-            self.variables.lock_wait_timeout.unwrap_or(self.limits.lock_wait_timeout),
-        );
-        let keep_waiting = || {
-            if started.elapsed() >= patience {
-                return Err(SqlError::general(
-                    1205,
-                    "Lock wait timeout exceeded; try restarting transaction",
-                ));
-            }
-            watch.check()
+    pub(super) async fn begin_write(&mut self, watch: &Watch) -> Result<Write> {
+        self.check_may_write()?;
+        let (before, transaction) = match self.transaction.writer.take() {
+            Some(transaction) => (Some(transaction.savepoint()), transaction),
+            None => (None, self.lock_writer(watch).await?),
         };
-        loop {
-            // One future for the whole wait keeps this writer's place in the queue.
-            let mut begin = pin!(self.engine.store().begin());
-            let transaction = loop {
-                match timeout(LOCK_POLL, &mut begin).await {
-                    Ok(transaction) => break transaction,
-                    Err(_) => keep_waiting()?,
-                }
-            };
-            if self.locks_tables || self.engine.table_locker().load(Ordering::Acquire) == 0 {
-                return Ok(transaction);
-            }
-            drop(transaction);
-            keep_waiting()?;
-            sleep(LOCK_POLL).await;
+        Ok(Write { start: transaction.snapshot().clone(), transaction, before })
+    }
+
+    /// A writer starts from the latest commit, which readers do not see until it is durable. No reply
+    /// may tell of it before then. A statement that answers only after its own commit need not wait
+    /// for that here, and so shares its fsync with others.
+    async fn lock_writer(&self, watch: &Watch) -> Result<Transaction> {
+        use StatementKind::{Delete, Insert, Load, Update};
+        let answers_early = self.in_transaction()
+            || !matches!(self.execution.report.kind, Insert | Update | Delete | Load);
+        let locks = self.engine.locks();
+        let mut wait = Wait::new(Obstacle::Writer(&locks.tenure), self, watch);
+        let mut transaction = wait.until(self.engine.store().begin()).await?;
+        if self.table_locks.is_locked() {
+            return Ok(transaction);
         }
+        if locks.turnstile.try_lock().is_none() || answers_early && !self.is_visible(&transaction) {
+            drop(transaction);
+            (_, transaction) = self.pass_turnstile(&mut wait, answers_early).await?;
+        }
+        locks.tenure.begin(&self.process);
+        Ok(transaction)
+    }
+
+    /// Takes the turnstile and then the writer's lock, on a `visible` commit if that is asked for.
+    pub(super) async fn pass_turnstile(
+        &self,
+        wait: &mut Wait<'_>,
+        visible: bool,
+    ) -> Result<(MutexGuardArc<()>, Transaction)> {
+        let turnstile = wait.until(self.engine.locks().turnstile.lock_arc()).await?;
+        let mut transaction = wait.until(self.engine.store().begin()).await?;
+        if visible && !self.is_visible(&transaction) {
+            // An empty commit waits for those before it, and the turnstile lets no other follow it.
+            transaction.commit().await?;
+            transaction = wait.until(self.engine.store().begin()).await?;
+        }
+        Ok((turnstile, transaction))
+    }
+
+    /// Whether readers already see all that a new `transaction` does.
+    fn is_visible(&self, transaction: &Transaction) -> bool {
+        std::ptr::eq(&**transaction.snapshot(), &*self.engine.store().read())
     }
 
     /// Keeps or commits the statement's changes if `result` is good, and otherwise leaves nothing of them.
-    pub(super) async fn end_write<T>(&mut self, mut write: Write, result: Result<T>) -> Result<T> {
-        match (&result, &write.before) {
-            (Ok(_), _) if self.in_transaction() => {
-                self.transaction.writer = Some(write.transaction);
-            }
-            (Ok(_), _) => {
+    pub(super) async fn end_write<T>(&mut self, write: Write, result: Result<T>) -> Result<T> {
+        let Write { mut transaction, before, start } = write;
+        let (has_written, has_changed) =
+            (before.is_some(), !Arc::ptr_eq(&start, transaction.snapshot()));
+        if result.is_err() {
+            transaction.rollback_to(&before.unwrap_or_else(|| transaction.start()));
+        } else if has_changed && (self.in_transaction() || self.table_locks.is_locked()) {
+            self.engine.locks().tenure.note_change();
+        }
+        drop(start);
+        if !self.in_transaction() {
+            if result.is_ok() {
                 self.transaction.options = Options::default();
-                write.transaction.commit().await?;
             }
-            (Err(_), Some(before)) => {
-                write.transaction.rollback_to(before);
-                self.transaction.writer = Some(write.transaction);
-            }
-            (Err(_), None) => {}
+            // An error may come from a commit that is not visible yet, which an empty one waits for.
+            transaction.commit().await?;
+        } else if has_written || result.as_ref().err().is_none_or(|error| self.tells_of_rows(error))
+        {
+            self.transaction.writer = Some(transaction);
         }
         result
+    }
+
+    /// Whether a failed statement may have told its client something about stored rows. As in MySQL,
+    /// that has to stay true until the transaction ends, so the lock is kept.
+    fn tells_of_rows(&self, error: &SqlError) -> bool {
+        let only_adds =
+            matches!(self.execution.report.kind, StatementKind::Insert | StatementKind::Load);
+        !only_adds || error.code() == DUPLICATE
+    }
+
+    /// For how long this session, which holds the writer's lock, has kept another waiting without
+    /// changing a row. Its long statements do not count.
+    pub fn time_wasted_for_writers(&self) -> Duration {
+        self.engine.locks().tenure.wasted()
+    }
+
+    /// The id of the session that holds the writer's lock now.
+    pub(super) fn writer_lock_holder(&self) -> Option<u32> {
+        let locks = self.engine.locks();
+        let is_free = locks.turnstile.try_lock().is_some() && !self.engine.store().has_writer();
+        locks.tenure.holder().filter(|_| !is_free)
     }
 
     /// Whether a statement's work lasts until `COMMIT`.
@@ -106,20 +151,6 @@ impl Session {
             writer.commit().await?;
         }
         Ok(())
-    }
-
-    /// With one writer at a time, locking some tables against other writers locks them all.
-    pub(super) async fn lock_tables(&mut self, tables: &[TableName], watch: &Watch) -> Result<()> {
-        self.commit().await?;
-        self.unlock_tables();
-        let write = self.begin_write(watch).await?;
-        for table in tables {
-            write.transaction.snapshot().table(&table.database, &table.name)?;
-        }
-        self.engine.table_locker().store(self.process.login.id.max(1), Ordering::Release);
-        self.locks_tables = true;
-        // An empty commit waits until those before it are visible, so that nothing changes under the lock.
-        Ok(write.transaction.commit().await?)
     }
 
     /// A writer of `table` that follows the session's `sql_mode`.
