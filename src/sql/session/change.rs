@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::inserter::Updater;
-use super::state::Session;
+use super::review::Review;
+use super::state::{Session, Warnings};
 use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::emit::Results;
 use crate::sql::exec::pooled::Host;
 use crate::sql::exec::run::{Settings, Step};
+use crate::sql::offload::Heavy;
 use crate::sql::plan::bind::Scope;
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::query::{Action, Query, Source};
@@ -49,7 +51,10 @@ impl Session {
                 let settings = self.settings();
                 self.read_all(&query, snapshot.clone(), settings, watch, sink).await.map(|()| None)
             }
-            Ok(query) => self.change(&query, &mut write, watch).await.map(Some),
+            Ok(query) => {
+                let heavy = Heavy::new(moves_rows(&query));
+                heavy.run(self.change(&query, &mut write, &heavy, watch)).await.map(Some)
+            }
             Err(error) => Err(error),
         };
         // The commit thread frees what this statement replaces, after it has sent the answer on.
@@ -86,6 +91,7 @@ impl Session {
         &mut self,
         query: &Arc<Query>,
         write: &mut Write,
+        heavy: &Heavy,
         watch: &Watch,
     ) -> Result<Outcome> {
         let Source::Table { id, def } = &query.source else {
@@ -105,7 +111,9 @@ impl Session {
             def,
             writer,
             params,
-            updater: Updater::new(def, assignments, now),
+            updater: Updater::new(def, assignments, Review::new(self, false), now),
+            heavy,
+            warnings: Warnings::default(),
             row: vec![Value::Null.into(); def.width()],
             matched: 0,
             changed: 0,
@@ -116,20 +124,35 @@ impl Session {
             Settings { select_limit: u64::MAX, results: Results::Stored, ..self.settings() };
         let read = self.read_all(query, snapshot, settings, watch, &mut apply).await;
         self.execution.forget_rows_sent();
-        let Apply { writer, matched, changed, error, .. } = apply;
+        let Apply { writer, matched, changed, error, warnings, .. } = apply;
         error.map_or(read, Err)?;
+        self.warnings = warnings;
+        if !writer.is_small() {
+            heavy.begin().await;
+        }
         write.transaction.finish(writer)?;
         let is_update = matches!(query.action, Action::Update(_));
         Ok(Outcome {
             affected_rows: if self.found_rows { matched } else { changed },
             last_insert_id: 0,
             info: if is_update {
-                format!("Rows matched: {matched}  Changed: {changed}  Warnings: 0")
+                let warnings = self.warnings.count();
+                format!("Rows matched: {matched}  Changed: {changed}  Warnings: {warnings}")
             } else {
                 String::new()
             },
         })
     }
+}
+
+/// Whether `query` gives rows other keys. Those are copied whole, with values that it never reads.
+fn moves_rows(query: &Query) -> bool {
+    let (Source::Table { def, .. }, Action::Update(assignments)) = (&query.source, &query.action)
+    else {
+        return false;
+    };
+    let is_key = |column: usize| def.primary_key.iter().any(|part| part.column == column);
+    assignments.iter().any(|assignment| is_key(assignment.column))
 }
 
 /// A sink that changes each row that it is sent. The rows come from a snapshot, so none is met twice.
@@ -139,6 +162,8 @@ struct Apply<'a> {
     writer: TableWriter,
     params: Params,
     updater: Updater,
+    heavy: &'a Heavy,
+    warnings: Warnings,
     /// By the table's columns, of which the plan reads only some.
     row: Vec<OwnedValue>,
     matched: u64,
@@ -149,10 +174,10 @@ struct Apply<'a> {
 
 impl Apply<'_> {
     fn apply(&mut self) -> Result<bool> {
-        let Self { def, row, params, writer, .. } = self;
+        let Self { def, row, params, writer, warnings, .. } = self;
         match &self.query.action {
             Action::Update(assignments) => {
-                self.updater.update(def, assignments, row, params, writer)
+                self.updater.update(def, assignments, (row, self.matched), params, writer, warnings)
             }
             _ => Ok(writer.remove(|column| row[column].as_value()).map(|()| true)?),
         }
@@ -187,11 +212,16 @@ impl RowSink for Apply<'_> {
     fn done(&mut self, _: Outcome, _: Status) {}
 
     fn is_full(&self) -> bool {
-        self.error.is_some() || self.matched >= self.flushed + ROWS_PER_SLICE as u64
+        self.error.is_some()
+            || self.matched >= self.flushed + ROWS_PER_SLICE as u64
+            || !self.heavy.has_begun() && !self.writer.is_small()
     }
 
     async fn flush(&mut self) -> Result<()> {
         self.flushed = self.matched;
+        if !self.writer.is_small() {
+            self.heavy.begin().await;
+        }
         self.error.clone().map_or(Ok(()), Err)
     }
 }

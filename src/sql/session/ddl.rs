@@ -3,13 +3,14 @@
 use super::clauses::{CollationClauses, IndexSpec, skip_index_options};
 use super::create_table;
 use super::state::Session;
+use super::warnings::Level;
 use crate::spawn_blocking;
 use crate::sql::error::{Result, SqlError, refuse};
 use crate::sql::plan::bind::Scope;
 use crate::sql::process::Watch;
 use crate::sql::sink::Outcome;
 use crate::sql::text::cursor::{CATALOG, Cursor, TableName};
-use crate::store::{Collation, Snapshot, TableDef, Transaction};
+use crate::store::{Collation, ErrorKind, Snapshot, TableDef, Transaction};
 
 enum Change {
     CreateDatabase {
@@ -55,15 +56,16 @@ impl Session {
         self.check_references(&change, transaction.snapshot())?;
         let drops_current =
             matches!(&change, Change::DropDatabase { name, .. } if self.database() == Some(name));
-        let stop = watch.clone();
-        transaction.interrupt_when(move || stop.check().is_err());
         // Building an index takes time in proportion to the table.
         let applied = spawn_blocking(move || {
-            apply(change, &mut transaction).map(|affected| (transaction, affected))
+            let mut notes = Vec::new();
+            apply(change, &mut transaction, &mut notes)
+                .map(|affected| (transaction, affected, notes))
         });
-        // The store knows only that it was stopped, and the watch knows why.
-        let (transaction, affected_rows) =
-            applied.await?.or_else(|error| watch.check().and(Err(error)))?;
+        let (transaction, affected_rows, notes) = applied.await??;
+        if self.variables.keeps_notes {
+            notes.into_iter().for_each(|note| self.warnings.add_with(Level::Note, || note));
+        }
         transaction.commit().await?;
         if drops_current {
             self.set_database(None);
@@ -213,14 +215,22 @@ fn create_table(
     Ok(Change::CreateTable { def, auto_increment, if_absent })
 }
 
-/// Returns the count that MySQL reports as affected rows.
-fn apply(change: Change, transaction: &mut Transaction) -> Result<u64> {
+/// Returns the count that MySQL reports as affected rows. The errors that `IF [NOT] EXISTS` excuses
+/// go to `notes`.
+fn apply(change: Change, transaction: &mut Transaction, notes: &mut Vec<SqlError>) -> Result<u64> {
+    let mut excuse = |is_excused: bool, error: SqlError| {
+        if !is_excused {
+            return Err(error);
+        }
+        notes.push(error);
+        Ok(())
+    };
     let before = transaction.snapshot().clone();
     let exists = |database: &str, name: &str| before.listed_table(database, name).is_ok();
     match change {
         Change::CreateDatabase { name, collation, if_absent } => {
-            if !if_absent || before.database(&name).is_none() {
-                transaction.create_database(&name, collation)?;
+            if let Err(error) = transaction.create_database(&name, collation) {
+                excuse(if_absent && error.kind() == ErrorKind::DatabaseExists, error.into())?;
             }
             return Ok(1);
         }
@@ -228,14 +238,14 @@ fn apply(change: Change, transaction: &mut Transaction) -> Result<u64> {
             transaction.drop_database(&name)?;
             return Ok(before.tables(&name).count() as u64);
         }
-        Change::DropDatabase { name, if_present: false } => {
-            return Err(SqlError::general(
-                1008,
-                format!("Can't drop database '{name}'; database doesn't exist"),
-            ));
+        Change::DropDatabase { name, if_present } => {
+            let message = format!("Can't drop database '{name}'; database doesn't exist");
+            excuse(if_present, SqlError::general(1008, message))?;
         }
-        Change::DropDatabase { .. } => {}
-        Change::CreateTable { def, if_absent: true, .. } if exists(&def.database, &def.name) => {}
+        Change::CreateTable { def, if_absent: true, .. } if exists(&def.database, &def.name) => {
+            let message = format!("Table '{}' already exists", def.name);
+            excuse(true, SqlError::new(1050, "42S01", message))?;
+        }
         Change::CreateTable { def, auto_increment, .. } => {
             transaction.create_table(def, auto_increment)?;
         }
@@ -243,12 +253,9 @@ fn apply(change: Change, transaction: &mut Transaction) -> Result<u64> {
             for TableName { database, name } in names {
                 if exists(&database, &name) {
                     transaction.drop_table(&database, &name)?;
-                } else if !if_present {
-                    return Err(SqlError::new(
-                        1051,
-                        "42S02",
-                        format!("Unknown table '{database}.{name}'"),
-                    ));
+                } else {
+                    let message = format!("Unknown table '{database}.{name}'");
+                    excuse(if_present, SqlError::new(1051, "42S02", message))?;
                 }
             }
         }

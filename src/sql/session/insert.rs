@@ -6,6 +6,7 @@ use super::state::Session;
 use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::{eval, weight};
+use crate::sql::offload::Heavy;
 use crate::sql::plan::bind::{Binder, Scope};
 use crate::sql::plan::expr::Constants;
 use crate::sql::plan::parameters;
@@ -67,7 +68,9 @@ impl Session {
     ) -> Result<Outcome> {
         let head = Head::parse(&mut cursor, scope)?;
         let mut write = self.begin_write(watch).await?;
-        let result = self.insert_rows(head, cursor, scope, &mut write, watch).await;
+        let heavy = Heavy::default();
+        let result =
+            heavy.run(self.insert_rows(head, cursor, scope, &mut write, &heavy, watch)).await;
         let (outcome, generated) = self.end_write(write, result).await?;
         self.last_insert_id = generated.unwrap_or(self.last_insert_id);
         Ok(outcome)
@@ -79,6 +82,7 @@ impl Session {
         mut cursor: Cursor<'_>,
         scope: &Scope,
         write: &mut Write,
+        heavy: &Heavy,
         watch: &Watch,
     ) -> Result<(Outcome, Option<u64>)> {
         let snapshot = write.transaction.snapshot().clone();
@@ -116,10 +120,9 @@ impl Session {
             latin1::check(def, &rows.values)?;
         }
         let targets: Vec<_> = rows.targets.iter().copied().map(Some).collect();
-        let mut inserter =
-            Inserter::new(def.clone(), self.table_writer(write, table)?, &targets, rows.now)?;
+        let (writer, review) = (self.table_writer(write, table)?, Review::new(self, head.ignore));
+        let mut inserter = Inserter::new(def.clone(), writer, &targets, review, rows.now)?;
         inserter.writer.expect_rows(rows.count as u64);
-        inserter.ignore = head.ignore;
         inserter.on_duplicate = if head.replace {
             OnDuplicate::Replace
         } else {
@@ -127,11 +130,11 @@ impl Session {
         };
         cursor.finish("INSERT ...")?;
 
-        let review = Review::new(self, head.ignore);
         for row in 0..rows.count {
-            let values = (&rows.values, row * targets.len());
-            review.row(def, &targets, values, row as u64 + 1, &mut self.warnings)?;
             inserter.insert(&rows.values, row * targets.len(), &mut self.warnings)?;
+            if !inserter.writer.is_small() {
+                heavy.begin().await;
+            }
             if (row + 1) % ROWS_PER_SLICE == 0 {
                 yield_if_needed().await;
                 watch.check()?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::review::Review;
 use super::state::Warnings;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval::{Frame, Row};
@@ -26,8 +27,7 @@ pub struct Inserter {
     /// For each column of the table, its place among the values of a row.
     places: Vec<Option<usize>>,
     pub on_duplicate: OnDuplicate,
-    /// Whether a row that still has a duplicate key is skipped with a warning.
-    pub ignore: bool,
+    review: Review,
     now: DateTime,
     pub counts: Counts,
     /// The `AUTO_INCREMENT` value of the row that the last record updated, if it met one.
@@ -53,6 +53,7 @@ impl Inserter {
         def: Arc<TableDef>,
         writer: TableWriter,
         targets: &[Option<usize>],
+        review: Review,
         now: DateTime,
     ) -> Result<Self> {
         let mut places = vec![None; def.columns.len()];
@@ -71,7 +72,7 @@ impl Inserter {
             writer,
             places,
             on_duplicate: OnDuplicate::Fail,
-            ignore: false,
+            review,
             now,
             counts: Counts::default(),
             updated_id: None,
@@ -81,7 +82,7 @@ impl Inserter {
 
     /// Inserts the row that starts at `start` in `values`.
     pub fn insert(&mut self, values: &Values, start: usize, warnings: &mut Warnings) -> Result<()> {
-        let Self { def, writer, places, on_duplicate, ignore, now, counts, updated_id, updater } =
+        let Self { def, writer, places, on_duplicate, review, now, counts, updated_id, updater } =
             self;
         *updated_id = None;
         counts.records += 1;
@@ -90,7 +91,10 @@ impl Inserter {
         let mut row = Vec::with_capacity(places.len());
         for (column, place) in def.columns.iter().zip(places.iter()) {
             row.push(match place.map(|place| start + place) {
-                Some(index) if !values.is_default(index) => values.get(index),
+                Some(index) if !values.is_default(index) => {
+                    review.value(column, values.get(index), number, warnings)?;
+                    values.get(index)
+                }
                 _ => column.default_value(*now)?,
             });
         }
@@ -111,8 +115,8 @@ impl Inserter {
                     return Ok(());
                 }
                 OnDuplicate::Update(assignments, params) => {
-                    let updater =
-                        updater.get_or_insert_with(|| Updater::new(def, assignments, *now));
+                    let updater = updater
+                        .get_or_insert_with(|| Updater::new(def, assignments, *review, *now));
                     let is_needed = |column: usize| {
                         updater.columns.binary_search(&column).is_ok()
                             || def.columns[column].auto_increment
@@ -122,7 +126,8 @@ impl Inserter {
                     for (column, &value) in def.columns.iter().zip(&row) {
                         both.push(convert(column, value).map_err(at_row)?);
                     }
-                    let assigned = updater.update(def, assignments, &mut both, params, writer);
+                    let row = (&mut both[..], number);
+                    let assigned = updater.update(def, assignments, row, params, writer, warnings);
                     *updated_id = Some(id_of(def, |column| both[column].as_value()));
                     match assigned {
                         Ok(true) => counts.updated += 1,
@@ -135,7 +140,7 @@ impl Inserter {
                 _ => break duplicate.into(),
             }
         };
-        if !*ignore {
+        if !review.ignores {
             return Err(failure);
         }
         counts.skipped += 1;
@@ -176,11 +181,12 @@ pub struct Updater {
     targets: Vec<usize>,
     /// The other columns with `ON UPDATE CURRENT_TIMESTAMP`, and what they get if the row changes.
     stamps: Vec<(usize, Value<'static>)>,
+    review: Review,
     now: DateTime,
 }
 
 impl Updater {
-    pub fn new(def: &TableDef, assignments: &[Assignment], now: DateTime) -> Self {
+    pub fn new(def: &TableDef, assignments: &[Assignment], review: Review, now: DateTime) -> Self {
         let mut targets: Vec<_> = assignments.iter().map(|assignment| assignment.column).collect();
         targets.sort_unstable();
         targets.dedup();
@@ -193,18 +199,19 @@ impl Updater {
                 stamps.push((index, Value::DateTime(now.truncate(fsp), fsp)));
             }
         }
-        Self { columns: columns_to_read(def, assignments), targets, stamps, now }
+        Self { columns: columns_to_read(def, assignments), targets, stamps, review, now }
     }
 
     /// Updates the table row that `row` starts with, and says whether it changed. Each assignment
-    /// sees those before it.
+    /// sees those before it. Warnings name the row by its `number` in the statement.
     pub fn update(
         &self,
         def: &TableDef,
         assignments: &[Assignment],
-        row: &mut [OwnedValue],
+        (row, number): (&mut [OwnedValue], u64),
         params: &Params,
         writer: &mut TableWriter,
+        warnings: &mut Warnings,
     ) -> Result<bool> {
         let mut old: Vec<Option<OwnedValue>> = vec![None; self.targets.len()];
         let place = |column: usize| self.targets.binary_search(&column).ok();
@@ -214,6 +221,10 @@ impl Updater {
                 Some(expr) => Frame { row: Row::Owned(row), params, arena: &arena }.value(expr)?,
                 None => def.columns[*column].default_value(self.now)?,
             };
+            // A value that stays need not pass again: it may be a zero date from a dump.
+            if value != row[*column].as_value() {
+                self.review.value(&def.columns[*column], value, number, warnings)?;
+            }
             let value = convert(&def.columns[*column], value)?;
             let replaced = std::mem::replace(&mut row[*column], value);
             old[place(*column).expect("it is a target")].get_or_insert(replaced);

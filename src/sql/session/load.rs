@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::delimited::Format;
 use super::insert::column_named;
 use super::inserter::{Inserter, OnDuplicate};
+use super::review::Review;
 use super::state::Session;
 use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError, refuse};
@@ -74,8 +75,11 @@ impl Session {
             affected_rows: counts.inserted + counts.deleted,
             last_insert_id: 0,
             info: format!(
-                "Records: {}  Deleted: {}  Skipped: {2}  Warnings: {2}",
-                counts.records, counts.deleted, counts.skipped
+                "Records: {}  Deleted: {}  Skipped: {}  Warnings: {}",
+                counts.records,
+                counts.deleted,
+                counts.skipped,
+                self.warnings.count()
             ),
         };
         Ok((outcome, counts.first_generated_id))
@@ -179,12 +183,12 @@ impl Session {
             def.clone(),
             self.table_writer(write, table)?,
             &targets,
+            // As in MySQL, LOCAL implies IGNORE.
+            Review::new(self, true),
             self.execution.params.now(),
         )?;
         inserter.writer.expect_rows(1);
-        // As in MySQL, LOCAL implies IGNORE.
-        (inserter.on_duplicate, inserter.ignore) =
-            (if replace { OnDuplicate::Replace } else { OnDuplicate::Fail }, true);
+        inserter.on_duplicate = if replace { OnDuplicate::Replace } else { OnDuplicate::Fail };
         Ok((Load { format, skipped_lines, width: targets.len(), inserter }, def.clone()))
     }
 }

@@ -1,17 +1,11 @@
 //! Looks at the values on their way to a table, for what the columns would take without a word.
 //!
-//! A value that is rounded, cut or oddly written gets MySQL's warning. One that `sql_mode` forbids, and a row that a
-//! dump could not restore, get an error.
+//! A value that is rounded, cut or oddly written gets MySQL's warning. One that `sql_mode` forbids gets an error.
 
 use super::state::Session;
 use super::warnings::{Level, Warnings};
 use crate::sql::error::{Result, SqlError};
-use crate::sql::limits::Limits;
-use crate::sql::values::Values;
-use crate::store::{Column, ColumnType, TableDef, Time, Value};
-
-/// Room in a dump's statement for all but a row's strings: its names, its numbers and its punctuation.
-const STATEMENT_OVERHEAD: usize = 2 << 20;
+use crate::store::{Column, ColumnType, Time, Value};
 
 /// The dates with zeros that `sql_mode` allows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,53 +28,17 @@ impl ZeroDates {
 pub struct Review {
     zero_dates: ZeroDates,
     keeps_notes: bool,
-    /// Under `IGNORE`, MySQL has one code for all that it cuts from a value.
-    ignores: bool,
-    max_row_bytes: usize,
+    /// Under `IGNORE` a duplicate row is skipped, and MySQL has one code for all that it cuts from a value.
+    pub ignores: bool,
 }
 
 impl Review {
     pub fn new(session: &Session, ignores: bool) -> Self {
-        let longest = session.limits.max_sql_bytes.max(Limits::default().max_sql_bytes);
         Self {
             zero_dates: session.variables.zero_dates,
             keeps_notes: session.variables.keeps_notes,
             ignores,
-            // A dump may write each byte as two, and cannot split a row.
-            max_row_bytes: (longest - STATEMENT_OVERHEAD) / 2,
         }
-    }
-
-    /// Looks at row `number` of an insert, which starts at `start` in `values`, with a value for each of `targets`.
-    pub fn row(
-        &self,
-        def: &TableDef,
-        targets: &[Option<usize>],
-        (values, start): (&Values, usize),
-        number: u64,
-        warnings: &mut Warnings,
-    ) -> Result<()> {
-        let mut bytes = 0;
-        for (place, target) in targets.iter().enumerate() {
-            if let Some(column) = target {
-                let value = values.get(start + place);
-                bytes += value.bytes().map_or(0, <[u8]>::len);
-                self.value(&def.columns[*column], value, number, warnings)?;
-            }
-        }
-        self.size(bytes)
-    }
-
-    /// Refuses a row whose strings come to so many `bytes` that no statement could restore it.
-    pub fn size(&self, bytes: usize) -> Result<()> {
-        if bytes <= self.max_row_bytes {
-            return Ok(());
-        }
-        let message = format!(
-            "Row size too large: a dump could not restore more than {} bytes; raise packet_size",
-            self.max_row_bytes
-        );
-        Err(SqlError::invalid(1118, message))
     }
 
     /// Looks at one value of the statement's row number `row`.

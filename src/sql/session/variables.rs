@@ -112,7 +112,6 @@ pub struct Variables {
     pub read_committed: bool,
     pub keeps_zero_ids: bool,
     pub zero_dates: ZeroDates,
-    pub allows_zero_dates: bool,
     pub keeps_notes: bool,
     pub select_limit: u64,
     /// `None` follows the server's limits.
@@ -135,7 +134,6 @@ impl Default for Variables {
             read_committed: false,
             keeps_zero_ids: false,
             zero_dates: ZeroDates::default(),
-            allows_zero_dates: false,
             keeps_notes: true,
             select_limit: u64::MAX,
             lock_wait_timeout: None,
@@ -343,7 +341,6 @@ impl Variables {
         self.keeps_zero_ids = has("NO_AUTO_VALUE_ON_ZERO");
         self.zero_dates =
             ZeroDates { whole: !has("NO_ZERO_DATE"), partial: !has("NO_ZERO_IN_DATE") };
-        self.allows_zero_dates = self.zero_dates.allows_any();
         Ok(SQL_MODES.into_iter().filter(|mode| has(mode)).collect::<Vec<_>>().join(","))
     }
 }

@@ -9,12 +9,15 @@ use super::state::Session;
 use super::transaction::Options;
 use super::wait::{Obstacle, Wait};
 use crate::sql::error::{Result, SqlError};
+use crate::sql::limits::Limits;
 use crate::sql::process::Watch;
 use crate::sql::report::StatementKind;
 use crate::store::{Savepoint, Snapshot, Table, TableWriter, Transaction};
 
 /// How many rows are read or written between two chances to yield.
 pub const ROWS_PER_SLICE: usize = 64;
+/// Room in a dump's statement for all but a row's strings: its names, its numbers and its punctuation.
+const STATEMENT_OVERHEAD: usize = 2 << 20;
 /// The error of a row whose key is taken.
 const DUPLICATE: u16 = 1062;
 
@@ -46,10 +49,12 @@ impl Session {
 
     pub(super) async fn begin_write(&mut self, watch: &Watch) -> Result<Write> {
         self.check_may_write()?;
-        let (before, transaction) = match self.transaction.writer.take() {
+        let (before, mut transaction) = match self.transaction.writer.take() {
             Some(transaction) => (Some(transaction.savepoint()), transaction),
             None => (None, self.lock_writer(watch).await?),
         };
+        let watch = watch.clone();
+        transaction.interrupt_when(move || watch.check().is_err());
         Ok(Write { start: transaction.snapshot().clone(), transaction, before })
     }
 
@@ -158,7 +163,10 @@ impl Session {
         self.check_foreign_keys(write.transaction.snapshot(), table)?;
         let mut writer = write.transaction.writer(table.id())?;
         writer.keep_zero(self.variables.keeps_zero_ids);
-        writer.allow_zero_dates(self.variables.allows_zero_dates);
+        writer.allow_zero_dates(self.variables.zero_dates.allows_any());
+        // Every row must fit a statement of a dump, which may write each byte as two.
+        let longest = self.limits.max_sql_bytes.max(Limits::default().max_sql_bytes);
+        writer.limit_rows((longest - STATEMENT_OVERHEAD) / 2);
         Ok(writer)
     }
 

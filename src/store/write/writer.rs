@@ -14,6 +14,8 @@ const QUICK_CHANGES: usize = 128;
 const QUICK_BYTES: u64 = 256 << 10;
 /// A row of this size is checked against the memory limit before it is copied.
 const LARGE_ROW: usize = 1 << 20;
+/// A shorter patch is not worth measuring its row for: a row's other values may be very many.
+const LONG_PATCH: usize = 1024;
 
 /// One statement's changes to one table. They join a transaction at
 /// [`Transaction::finish`](crate::store::Transaction::finish), and are lost if this is dropped first.
@@ -25,6 +27,7 @@ pub struct TableWriter {
     reservation: Reservation,
     keep_zero: bool,
     zero_dates: bool,
+    max_row_bytes: usize,
     /// Set once a write has stopped halfway.
     broken: Option<Error>,
     /// The last row that was inserted, or the last patch.
@@ -49,6 +52,7 @@ impl TableWriter {
             reservation: Reservation::default(),
             keep_zero: false,
             zero_dates: false,
+            max_row_bytes: usize::MAX,
             broken: None,
             encoded: Vec::new(),
             found: Vec::new(),
@@ -65,6 +69,11 @@ impl TableWriter {
     /// Accepts dates with a zero month or day.
     pub fn allow_zero_dates(&mut self, allow: bool) {
         self.zero_dates = allow;
+    }
+
+    /// Refuses rows whose strings come to more than about `bytes`.
+    pub fn limit_rows(&mut self, bytes: usize) {
+        self.max_row_bytes = bytes;
     }
 
     /// Reserves AUTO_INCREMENT values as MySQL does for a statement of `rows` rows, or of 1 and more.
@@ -202,6 +211,11 @@ impl TableWriter {
         let (mut new, mut cells) = (old.clone(), Vec::new());
         read_patch(&patch, &mut cells).expect("the store wrote this patch");
         cells.iter().for_each(|&(column, cell)| new.set(column, cell));
+        if patch.len() >= LONG_PATCH {
+            let length =
+                |column| if let Cell::Bytes(bytes) = new.cell(column) { bytes.len() } else { 0 };
+            check_size((0..table.def.columns.len()).map(length).sum(), self.max_row_bytes)?;
+        }
         staged
             .replace(table, Some(&old), Some(&new))
             .map_err(|error| confirm(error, table, staged, &new))?;
@@ -226,6 +240,7 @@ impl TableWriter {
         if bytes < LARGE_ROW {
             return Ok(());
         }
+        check_size(bytes, self.max_row_bytes)?;
         // It is encoded, staged and then put in the tree.
         self.table.memory().ensure_room(self.staged.bytes() + 3 * bytes as u64)
     }
@@ -257,6 +272,15 @@ impl TableWriter {
         self.broken.map_or(Ok(()), Err)?;
         self.staged.finish(self.table)
     }
+}
+
+fn check_size(bytes: usize, most: usize) -> Result<()> {
+    if bytes <= most {
+        return Ok(());
+    }
+    let message =
+        format!("Row size too large: its strings may come to {most} bytes; raise packet_size");
+    Err(Error::new(ErrorKind::RowTooLarge, message))
 }
 
 /// Moves the AUTO_INCREMENT counter past `cell`, if `column` is the one that has it.
