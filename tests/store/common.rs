@@ -23,7 +23,8 @@ pub fn open(directory: &Path) -> Result<Store, Error> {
 
 pub fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
-    paths.map(|path| (path.file_name().unwrap().into(), fs::read(path).unwrap())).collect()
+    // An open store removes a dropped table's file a moment after the commit.
+    paths.filter_map(|path| Some((path.file_name()?.into(), fs::read(path).ok()?))).collect()
 }
 
 /// Taken from an open store that is at rest, a copy is what a crash would leave.

@@ -31,9 +31,10 @@ fn a_full_store_deletes_scattered_rows_and_then_has_their_room() {
         }
         assert!(store.memory_used() < limit + limit / 16, "{} of {limit}", store.memory_used());
         block_on(transaction.commit()).unwrap();
-        fill(&store, id, doomed.len() as i64 / 2).unwrap();
+        fill(&store, id, 1).unwrap();
+        assert!(store.memory_used() < limit - 180 * doomed.len() as u64);
         assert!(store.memory_mapped() < limit + (6 << 20));
-        assert_eq!(dump(&store.read(), "t").len(), ROWS as usize - doomed.len() / 2);
+        assert_eq!(dump(&store.read(), "t").len(), ROWS as usize - doomed.len() + 1);
     }
 }
 
@@ -68,7 +69,7 @@ fn churn_stays_within_the_limit_and_loses_little_of_it() {
         while fill(&store, id, 1000).is_ok() {
             assert!(store.memory_mapped() <= limit + limit / 32 + (4 << 20));
         }
-        assert!(store.memory_used() > limit / 100 * 95);
+        assert!(store.memory_used() > limit - (2 << 20));
     }
 }
 

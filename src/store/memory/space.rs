@@ -35,9 +35,10 @@ pub struct Space {
 
 impl Space {
     /// The length of the next chunk. Chunks grow with the arena, to stay far below the kernel's
-    /// limit on mappings.
+    /// limit on mappings. A larger block gets a chunk of its exact size, which no small block can
+    /// then keep from being given back.
     pub fn chunk_len(mapped: usize, least: usize) -> usize {
-        (mapped / 64).min(LARGEST_CHUNK).max(least).next_multiple_of(HUGE_PAGE)
+        (mapped / 64).clamp(1, LARGEST_CHUNK).next_multiple_of(HUGE_PAGE).max(least)
     }
 
     pub fn mapped(&self) -> usize {
