@@ -1,13 +1,15 @@
-//! Default dumps restore unedited, and a dump of numapool is its backup.
+//! Default dumps restore unedited.
 
 use std::fs::File;
+use std::process::Command;
 use std::thread;
 
 use mysql::prelude::Queryable;
 use mysql::{Row, Value};
 use tempfile::NamedTempFile;
 
-use crate::support::{Login, MariaDb, Server, run};
+use crate::protocol::MYSQL;
+use crate::support::{Login, MariaDb, PASSWORD, Server, run};
 use crate::{load_shop, pipe};
 
 fn dump(login: &Login, arguments: &[&str]) -> NamedTempFile {
@@ -69,19 +71,28 @@ fn a_mysqldump_file_restores_over_existing_tables() {
     assert!(server.try_sql("DELETE FROM shop.makers").unwrap_err().contains("foreign_key_checks"));
 }
 
-/// `mysqldump --all-databases` waits for a database called `mysql`, and dumps nothing without one.
 #[test]
 fn a_dump_of_all_databases_restores() {
     let (server, restored) = (Server::start(), Server::start());
     load_shop(&server);
-    assert_eq!(server.sql("SHOW DATABASES"), "information_schema\nmysql\nshop\n");
+    assert_eq!(server.sql("SHOW DATABASES"), "information_schema\nshop\n");
     pipe(&restored, None, dump(&server, &["--all-databases", "--routines", "--events"]));
     assert_eq!(contents(&restored), contents(&server));
-    // MySQL's tool wraps such a dump in these.
-    restored.sql(
-        "SET @OLD_INNODB_STATS_AUTO_RECALC=@@INNODB_STATS_AUTO_RECALC; SET GLOBAL INNODB_STATS_AUTO_RECALC=OFF; \
-         SET GLOBAL INNODB_STATS_AUTO_RECALC=@OLD_INNODB_STATS_AUTO_RECALC",
-    );
+}
+
+#[test]
+#[ignore = "needs MySQL's own clients"]
+fn mysqldump_finds_all_databases_too() {
+    let (server, restored) = (Server::start(), Server::start());
+    load_shop(&server);
+    let file = NamedTempFile::new().unwrap();
+    let mut mysqldump = Command::new(format!("{MYSQL}/bin/mysqldump"));
+    mysqldump.args(["--no-defaults", "--host=127.0.0.1", "--user=root", "--all-databases"]);
+    mysqldump.arg(format!("--port={}", server.port)).arg(format!("--password={PASSWORD}"));
+    run(mysqldump.stdout(File::create(&file).unwrap()));
+    pipe(&restored, None, file);
+    assert_eq!(contents(&restored), contents(&server));
+    dump(&restored, &["--all-databases"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use mysql::prelude::Queryable;
 use crate::support::{Server, numapool, run};
 
 /// Where `scripts/packages full` puts MySQL's own clients, and a Python that has its connector.
-const MYSQL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/mysql");
+pub const MYSQL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/mysql");
 const PYTHON: &str = "target/tools/python/bin/python";
 const ROWS: u32 = 20_000;
 

@@ -22,7 +22,7 @@ fn the_only_worker_serves_others_beside_an_endless_row() {
     let mut root = table(&server, 1);
     root.query_drop("CREATE TABLE big (id INT PRIMARY KEY, s LONGTEXT)").unwrap();
     root.exec_drop("INSERT INTO big VALUES (1, ?)", ("a".repeat(100_000),)).unwrap();
-    let like = format!("s LIKE '%{}b'", "a".repeat(1000));
+    let like = format!("s LIKE '%{}_b%'", "a".repeat(1000));
     let sql =
         format!("SELECT id FROM app.big WHERE id = 1 AND ({})", vec![like; 2000].join(" OR "));
     for (is_prepared, kill) in [(false, "QUERY"), (true, "QUERY"), (false, "CONNECTION")] {
@@ -30,8 +30,8 @@ fn the_only_worker_serves_others_beside_an_endless_row() {
         let id = heavy.connection_id();
         thread::scope(|scope| {
             let read = scope.spawn(|| match is_prepared {
-                true => heavy.exec_drop(&sql, ()),
-                false => heavy.query_drop(&sql),
+                true => heavy.exec::<u32, _, _>(&sql, ()),
+                false => heavy.query(&sql),
             });
             wait_for("a second of the read", || {
                 assert_eq!(rows(&mut root, "SELECT k FROM t WHERE id = 1"), ["2"]);

@@ -1,7 +1,6 @@
 //! Stopping, health checks and logs.
 
 use std::fs;
-use std::io::Write;
 use std::net::TcpStream;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -43,9 +42,8 @@ fn a_slow_load_is_alive_but_not_ready_and_shows_its_progress() {
     let mut server = Server::start();
     drop(table(&server, 10));
     server.stop();
-    // With a pipe in place of its first file, the load lasts as long as the test likes.
-    let file = server.path("data/format");
-    let format = fs::read(&file).unwrap();
+    // Opening a pipe waits for its other end, so the load lasts as long as the test likes.
+    let file = server.path("data/acknowledged");
     fs::remove_file(&file).unwrap();
     run(Command::new("mkfifo").arg(&file));
     let loading = Background::start(numapool(server.dir.path()).arg("serve"));
@@ -53,11 +51,9 @@ fn a_slow_load_is_alive_but_not_ready_and_shows_its_progress() {
         loading.output().split_once("metrics=127.0.0.1:")?.1.split_once(' ')?.0.parse().ok()
     });
     let status = |path| http_get(port, path).unwrap().0;
-    let mut pipe = fs::File::options().write(true).open(file).unwrap();
     thread::sleep(Duration::from_secs(1));
     assert_eq!(["/healthz", "/readyz", "/metrics"].map(status), [200, 503, 200]);
-    pipe.write_all(&format).unwrap();
-    drop(pipe);
+    fs::write(file, "").unwrap();
     wait_for("readiness", || (status("/readyz") == 200).then_some(()));
     wait_for("the progress", || loading.output().contains("% of the tables").then_some(()));
 }

@@ -58,7 +58,10 @@ fn no_reply_tells_of_a_commit_that_readers_cannot_see_yet() {
     let probes: [fn(&mut Conn, u32) -> bool; 4] = [
         // Its second row always fails it, so that it never wins the race.
         |probe, id| fails_with(probe, format!("INSERT INTO t (id) VALUES ({id}), (NULL)"), 1062),
-        |probe, id| fails_with(probe, format!("BEGIN; INSERT INTO t (id) VALUES ({id})"), 1062),
+        |probe, id| {
+            probe.query_drop("BEGIN").unwrap();
+            fails_with(probe, format!("INSERT INTO t (id) VALUES ({id})"), 1062)
+        },
         |probe, id| {
             probe.query_drop("BEGIN").unwrap();
             probe.query_drop(format!("UPDATE t SET k = 1 WHERE id = {id}")).unwrap();

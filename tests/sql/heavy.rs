@@ -121,7 +121,7 @@ fn only_heavy_statements_leave_the_workers() {
 
 /// Statements that would each spend many minutes inside one row, and whether they only read.
 fn endless_statements() -> Vec<(String, bool)> {
-    let pattern = format!("'%{}b'", "a".repeat(1000));
+    let pattern = format!("'%{}_b%'", "a".repeat(1000));
     let test =
         |text: &str, pattern: &str| vec![format!("{text} LIKE {pattern}"); 2000].join(" OR ");
     let (on_row, on_variable) = (test("s", "@pattern"), test("@text", "@pattern"));
@@ -147,7 +147,7 @@ fn endless_statements() -> Vec<(String, bool)> {
 fn with_variables(database: &Database, user: &str) -> Client {
     let mut client = database.login(user);
     let (text, pattern) = ("a".repeat(100_000), "a".repeat(1000));
-    client.run(&format!("SET @text = '{text}', @pattern = '%{pattern}b'"));
+    client.run(&format!("SET @text = '{text}', @pattern = '%{pattern}_b%'"));
     client
 }
 

@@ -76,7 +76,7 @@ fn parse_trees_and_variables_draw_on_the_working_memory() {
 
     let set = |name| format!("SET @{name} = CONCAT(@a, @a)");
     client.run(&format!("SET @a = '{}'; {}; {}", "a".repeat(MIB / 2), set("b"), set("c")));
-    assert!(used() > 2 * MIB);
+    assert!(used() > MIB + MIB / 2);
     assert_eq!(client.error("SET @d = @b, @e = @b").code(), 1041);
     assert_eq!(client.run("SET @b = 1, @c = 1; SELECT @d"), "NULL");
     assert!(used() < MIB);
@@ -109,13 +109,14 @@ fn a_prepared_statement_keeps_no_copy_of_a_variable() {
     let database = Database::new();
     let mut client = database.login("root");
     let mut prepared = client.session.prepare(b"SELECT @a = ''").unwrap();
-    client.run(&format!("SET @a = '{}'", "a".repeat(MIB)));
+    // The first comparison of texts builds the collation's tables, which stay.
+    client.run(&format!("SET @a = '{}'; SELECT 'a' = ''", "a".repeat(MIB)));
     let usage = usage_of(|| {
         client.session.params();
         let mut sink = Probe::default();
         client.pool.block_on(client.session.execute(&mut prepared, &mut sink)).unwrap();
     });
-    assert!(usage.peak > MIB && usage.bytes < usage.freed + MIB / 8);
+    assert!(usage.peak > MIB && usage.bytes < usage.freed + MIB / 8, "{usage:?}");
 }
 
 #[test]

@@ -60,12 +60,15 @@ fn own_writes_are_read_over_the_snapshot() {
 #[test]
 fn a_snapshot_that_cannot_be_shown_rolls_the_transaction_back() {
     let database = Database::new();
-    let (mut a, mut b) = (database.with_rows(12_000), database.login("root"));
+    let (mut a, mut b) = (database.with_rows(3), database.login("root"));
     a.run("CREATE TABLE u (id INT PRIMARY KEY, code INT UNIQUE); INSERT INTO u VALUES (1, 1)");
+    let long_keys: Vec<_> = (0..2000).map(|id| format!("('{id:0700}', 0)")).collect();
+    a.run("CREATE TABLE w (id VARBINARY(700) PRIMARY KEY, n INT)");
+    a.run(&format!("INSERT INTO w VALUES {}", long_keys.join(",")));
     for (other, own, read) in [
         ("DELETE FROM u", "INSERT INTO u VALUES (2, 1)", "SELECT * FROM u"),
         ("TRUNCATE u", "DELETE FROM t WHERE id = 1", "SELECT * FROM u"),
-        ("DELETE FROM t WHERE id = 0", "UPDATE t SET n = 9", COUNT),
+        ("DELETE FROM w LIMIT 1", "UPDATE w SET n = 9", "SELECT COUNT(*) FROM w"),
     ] {
         a.run(&format!("BEGIN; {COUNT}"));
         b.run(other);
@@ -73,7 +76,7 @@ fn a_snapshot_that_cannot_be_shown_rolls_the_transaction_back() {
         assert_eq!(a.error(read).code(), 1213, "{other}");
         assert!(!a.session.holds_writer() && !a.session.status().in_transaction);
     }
-    assert_eq!(a.run("SELECT COUNT(*), MAX(n) FROM t"), "11999|6");
+    assert_eq!(a.run("SELECT COUNT(*), MAX(n) FROM w"), "1999|0");
 }
 
 #[test]

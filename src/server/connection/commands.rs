@@ -103,6 +103,7 @@ impl<'a> Connection<'a> {
                 Err(error) => {
                     self.session.clean_up();
                     self.wire.write_error(&error);
+                    self.session.record_error(error);
                 }
             }
             self.statements.release_memory();

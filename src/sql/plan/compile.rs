@@ -30,7 +30,9 @@ fn assemble(mut draft: Draft, binder: Binder<'_>, snapshot: &Snapshot) -> Result
         *values = binder.environment.catalog_rows(snapshot, &catalog.name, &draft.filter);
         *count = values.len() / catalog.columns.len();
     }
-    let mut grouping = grouping::group(&mut draft, binder.aggregates, binder.table.as_deref())?;
+    // Dump tools group the empty tables loosely, and with no rows no answer is left to chance.
+    let checked = binder.table.as_deref().filter(|_| !super::rowless::has_no_rows(&binder));
+    let mut grouping = grouping::group(&mut draft, binder.aggregates, checked)?;
     if grouping.is_none() {
         draft.filter.append(&mut draft.having);
     }

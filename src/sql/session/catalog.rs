@@ -5,7 +5,8 @@ use super::{describe, empty_tables};
 use crate::sql::text::cursor::CATALOG;
 use crate::store::{Collation, ColumnType, OwnedValue, Snapshot, Table};
 
-/// MySQL keeps its accounts in this database, and `mysqldump --all-databases` dumps nothing unless it is listed.
+/// MySQL keeps its accounts in this database. With `--all-databases`, MySQL's dump tool dumps nothing unless
+/// it is listed, and MariaDB's fails if it is listed without its tables.
 const SYSTEM_DATABASE: &str = "mysql";
 
 /// The collation of the database called `name`. The system database is there, empty, even if nobody created it.
@@ -23,7 +24,7 @@ pub fn has_database(snapshot: &Snapshot, name: &str) -> bool {
 pub fn table(snapshot: &Snapshot, name: &str, described: Vec<&Table>) -> Option<Listing> {
     let described = described.into_iter();
     Some(match name.to_ascii_uppercase().as_str() {
-        "SCHEMATA" => schemata(snapshot),
+        "SCHEMATA" => schemata(snapshot, false),
         "TABLES" => tables(described),
         "COLUMNS" => columns(described),
         "STATISTICS" => statistics(described),
@@ -32,12 +33,14 @@ pub fn table(snapshot: &Snapshot, name: &str, described: Vec<&Table>) -> Option<
     })
 }
 
-pub fn schemata(snapshot: &Snapshot) -> Listing {
+/// The system database is listed if it has tables, or is `wanted` even without.
+pub fn schemata(snapshot: &Snapshot, wanted: bool) -> Listing {
     let databases =
         snapshot.databases().map(|database| (database.name.as_str(), database.collation));
     let mut databases: Vec<_> = databases.chain([(CATALOG, Collation::Utf8mb3GeneralCi)]).collect();
-    if snapshot.database(SYSTEM_DATABASE).is_none() {
-        databases.push((SYSTEM_DATABASE, Collation::default()));
+    if snapshot.tables(SYSTEM_DATABASE).next().is_none() {
+        databases.retain(|(name, _)| *name != SYSTEM_DATABASE);
+        databases.extend(wanted.then(|| (SYSTEM_DATABASE, Collation::default())));
     }
     databases.sort_by_key(|(name, _)| *name);
     let rows = databases.into_iter().map(|(name, collation)| {

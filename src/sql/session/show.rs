@@ -112,7 +112,11 @@ impl Session {
         let global = !cursor.eat_any(&["SESSION", "LOCAL"])? && cursor.eat("GLOBAL")?;
         let subject = *cursor;
         Ok(match cursor.take()?.upper().as_str() {
-            "DATABASES" | "SCHEMAS" => catalog::schemata(snapshot).project(&[(1, "Database")]),
+            "DATABASES" | "SCHEMAS" => {
+                // MySQL's dump tool sets this variable first, and MariaDB's does not know it.
+                let is_mysqldump = self.variables.was_set("information_schema_stats_expiry");
+                catalog::schemata(snapshot, is_mysqldump).project(&[(1, "Database")])
+            }
             "TABLES" => {
                 let database = database(cursor, scope, snapshot)?;
                 let title = format!("Tables_in_{database}");

@@ -255,6 +255,10 @@ impl Variables {
         self.values.insert("collation_connection".into(), text(collation.name()));
     }
 
+    pub fn was_set(&self, name: &str) -> bool {
+        self.values.contains_key(name)
+    }
+
     pub fn set(&mut self, name: &str, value: Value<'_>) -> Result<()> {
         let (name, default, rule) = definition(name)?;
         let given = value.to_string();
