@@ -1,6 +1,6 @@
 # Each target installs the system packages that it needs and the host lacks.
 .NOTPARALLEL:
-.PHONY: run deb lint test test-full test-rust test-loom test-numa test-valgrind test-clients test-deploy
+.PHONY: run deb lint test test-full test-rust test-loom test-numa test-memory test-valgrind test-clients test-deploy
 .PHONY: test-install test-service test-topologies soak fuzz bench-pool bench-numa bench-server
 .PHONY: packages-build packages-run packages-test packages-full
 # Where scripts/packages unpacks the programs whose packages would start a service.
@@ -17,7 +17,7 @@ test-rust: packages-test
 	cargo test --locked
 
 # Those, and the slow suites.
-test-full: packages-full test test-valgrind test-deploy test-install test-service soak test-clients
+test-full: packages-full test test-memory test-valgrind test-deploy test-install test-service soak test-clients
 
 # Checks the pool's queues, task states, sleep protocol and shutdown in every interleaving.
 test-loom: packages-build
@@ -47,6 +47,10 @@ test-topologies: packages-build
 test-numa: packages-test
 	$(if $(filter-out dual snc odd seed,$(LAYOUT)),$(error LAYOUT is one of dual, snc, odd and seed))
 	cargo test --locked --test numa -- --ignored --nocapture boot_$(LAYOUT) $(if $(LAYOUT),,--skip boot_seed)
+
+# Fills, churns and restarts the server under a cgroup's memory limit, on an emulated machine.
+test-memory: packages-full
+	cargo test --locked --release --test numa -- --ignored --nocapture under_a_memory_limit
 
 # Every real client, with those that need Node and a JDK.
 test-clients: packages-full

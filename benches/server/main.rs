@@ -15,6 +15,7 @@ mod driver;
 mod overload;
 mod queries;
 mod rivals;
+mod small_writes;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod sysbench;
@@ -25,7 +26,7 @@ use rivals::Rivals;
 
 type Part = (&'static str, fn(&mut Rivals));
 
-const PARTS: [Part; 11] = [
+const PARTS: [Part; 12] = [
     ("base", sysbench::base),
     ("text", sysbench::text),
     ("clients", sysbench::many_clients),
@@ -34,6 +35,7 @@ const PARTS: [Part; 11] = [
     ("application", application::requests),
     ("latency", queries::points_under_scans),
     ("overload", overload::scans),
+    ("writes", small_writes::shapes),
     ("load", writes::bulk_loads),
     ("tables", sysbench::many_tables),
     ("large", writes::large),

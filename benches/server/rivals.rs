@@ -63,6 +63,7 @@ impl Rivals {
             "--innodb-buffer-pool-size=4G",
             "--innodb-log-file-size=1G",
             "--max-connections=300",
+            "--max-allowed-packet=256M",
             // numapool has no setting that is less durable. Reads do not notice.
             "--innodb-flush-log-at-trx-commit=1",
         ]);

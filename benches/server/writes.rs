@@ -10,24 +10,26 @@ use crate::sysbench::{self, BASE, ROWS};
 
 const LARGE: u32 = 10 * ROWS;
 
-fn pairs(name: &'static str, title: &str) -> Table {
+pub fn pairs(name: &'static str, title: &str) -> Table {
     Table::new(name, &[title, "numapool", "MariaDB", "Ratio"])
 }
 
 /// For figures of which less is better.
-fn pair(table: &mut Table, title: &str, [ours, theirs]: [f64; 2]) {
+pub fn pair(table: &mut Table, title: &str, [ours, theirs]: [f64; 2]) {
     table.row(&[title.into(), figure(ours), figure(theirs), figure(theirs / ours)]);
 }
 
-fn medians(mut round: impl FnMut() -> [f64; 2]) -> [f64; 2] {
+pub fn medians(mut round: impl FnMut() -> [f64; 2]) -> [f64; 2] {
     let rounds: Vec<_> = (0..3).map(|_| round()).collect();
     [0, 1].map(|server| median(rounds.iter().map(|round| round[server])))
 }
 
-fn resident_mib(pid: u32) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    line.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+fn resident_mib(rivals: &Rivals) -> [f64; 2] {
+    [&rivals.ours.process, &rivals.mariadb.process].map(|process| mib(process.memory("VmRSS")))
+}
+
+fn mib(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
 }
 
 pub fn bulk_loads(others: &mut Rivals) {
@@ -35,7 +37,7 @@ pub fn bulk_loads(others: &mut Rivals) {
     let mut rivals = Rivals::start(others.all_cpus.clone());
     let mut table = pairs("server-load", "1 million rows");
     rivals.load(1, ROWS);
-    pair(&mut table, "Resident memory, MiB", rivals.pids().map(resident_mib));
+    pair(&mut table, "Resident memory, MiB", resident_mib(&rivals));
     pair(&mut table, "sysbench prepare, s", medians(|| rivals.load(1, ROWS)));
 
     let (dump, rows) = (rivals.ours.path("dump.sql"), rivals.ours.path("rows.tsv"));
@@ -81,7 +83,7 @@ fn many_tables(rivals: &Rivals) {
 }
 
 /// The microseconds for each commit of one changed row, its index entry included.
-fn commits(rivals: &Rivals, table: &mut Table) {
+pub fn commits(rivals: &Rivals, table: &mut Table) {
     let (rows, update) = (rivals.loaded.1, "UPDATE sbtest.sbtest1 SET k = k + 1 WHERE id = ?");
     for writers in [1, 16] {
         let clients = |login: &Login| {
@@ -96,14 +98,19 @@ pub fn large(rivals: &mut Rivals) {
     for login in rivals.logins() {
         login.sql("DROP DATABASE IF EXISTS shapes; DROP DATABASE IF EXISTS shop");
     }
-    let mut table = pairs("server-writes", "Writes");
-    rivals.load(1, 10_000);
-    commits(rivals, &mut table);
-    pair(&mut table, "sysbench prepare, 10 million rows, s", rivals.load(1, LARGE));
-    pair(&mut table, "Resident memory, MiB", rivals.pids().map(resident_mib));
+    let mut table = pairs("server-large-writes", "10 million rows");
+    pair(&mut table, "sysbench prepare, s", rivals.load(1, LARGE));
+    pair(&mut table, "Resident memory, MiB", resident_mib(rivals));
     commits(rivals, &mut table);
     let start = rivals.restart_ours(Cpus::FirstTwo);
     table.row(&["Start on two CPUs, s".into(), figure(start), String::new(), String::new()]);
+    let [peak, serving] = ["VmHWM", "VmRSS"].map(|name| rivals.ours.process.memory(name) as f64);
+    table.row(&[
+        "Its peak over the size when serving".into(),
+        figure(peak / serving),
+        String::new(),
+        String::new(),
+    ]);
     drop(table);
 
     rivals.restart_ours(Cpus::First);

@@ -88,8 +88,16 @@ impl Cgroup {
         self
     }
 
+    pub fn get(&self, file: &str) -> String {
+        fs::read_to_string(self.0.join(file)).unwrap()
+    }
+
     pub fn serve(&self, config: &str) -> Server {
+        self.serve_in(Server::folder(config))
+    }
+
+    pub fn serve_in(&self, dir: TempDir) -> Server {
         let enter = format!("echo $$ > {}/cgroup.procs && exec \"$0\" \"$@\"", self.0.display());
-        Server::under(&["sh", "-c", &enter], config)
+        Server::under_in(&["sh", "-c", &enter], dir)
     }
 }

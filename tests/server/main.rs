@@ -18,6 +18,7 @@ mod metrics;
 mod overload;
 mod protocol;
 mod raw;
+mod recovery;
 mod reload;
 mod running;
 mod security;

@@ -129,7 +129,7 @@ fn seeds() -> impl Iterator<Item = u64> {
     (SEED..).take(std::env::var("FAILURE_SEEDS").map_or(1, |count| count.parse().unwrap()))
 }
 
-const SEED: u64 = 1;
+const SEED: u64 = 4;
 
 #[test]
 fn the_workload_reaches_every_kind_of_file() {

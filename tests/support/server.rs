@@ -46,7 +46,11 @@ impl Server {
 
     /// Starts the server through `wrapper`, such as `["prlimit", "--nofile=100"]`.
     pub fn under(wrapper: &[&str], config: &str) -> Self {
-        let dir = Self::folder(config);
+        Self::under_in(wrapper, Self::folder(config))
+    }
+
+    /// The same in a folder that has a `numapool.toml`, and may have data.
+    pub fn under_in(wrapper: &[&str], dir: TempDir) -> Self {
         let mut command = in_folder(Command::new(wrapper[0]), dir.path());
         Self::launch(
             command.args(&wrapper[1..]).args([env!("CARGO_BIN_EXE_numapool"), "serve"]),
