@@ -21,14 +21,21 @@ const PAUSE: Duration = Duration::from_secs(2);
 /// they hold. With less memory than this there is no room for it, so it goes back at once.
 const SMALL_MEMORY: u64 = 8 << 30;
 
+/// A bound on the addresses that the heap reserves, for a host whose memory is not known.
+const MOST_ADDRESSES: u64 = 1 << 40;
+
 /// Keeps the heap on small pages: one live block holds a whole huge page, and the kernel fills in
 /// again what was given back of one. Call it before tables and queues ask for their own huge pages.
 pub(super) fn keep_heap_returnable() {
     // At run time this only stops the allocator from asking. Its `no_thp` feature would turn huge
     // pages off for the tables too.
     mimalloc::option_set_enabled(mimalloc::sys::mi_option_allow_thp, false);
+    // Only addresses that are mapped can be marked, so the heap gets all that it will need now.
+    let available = memory_available();
+    let addresses = (available / 2).min(MOST_ADDRESSES) as usize;
+    mimalloc::Arena::reserve_from_os(addresses, mimalloc::ReserveOptions::default());
     memory::refuse_huge_pages_so_far();
-    if memory_available() < SMALL_MEMORY {
+    if available < SMALL_MEMORY {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     }
 }

@@ -127,7 +127,7 @@ impl Transaction {
 
     /// Takes in a writer's changes. Its table must not have changed since it started.
     pub fn finish(&mut self, writer: TableWriter) -> Result<()> {
-        let (id, version) = (writer.table().id(), writer.table().rows_version);
+        let (id, version) = (writer.table_id(), writer.table().rows_version);
         let present = table_of(&self.snapshot, id)?.rows_version;
         assert!(version == present, "two writers overlapped on one table");
         let written = writer.finish()?;

@@ -154,14 +154,16 @@ fn tables_ask_for_huge_pages_and_the_heap_does_not() {
     let server = Server::start();
     drop(table(&server, 30_000));
     let file = |name| fs::read_to_string(format!("/proc/{}/{name}", server.process.pid())).unwrap();
-    let (mut size, mut advised) = (0.0, 0.0);
+    let (mut size, mut advised, mut refused) = (0.0, 0.0, 0.0);
     for line in file("smaps").lines() {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["Size:", kib, _] => size = kib.parse::<f64>().unwrap() * 1024.0,
             ["VmFlags:", ref flags @ ..] if flags.contains(&"hg") => advised += size,
+            ["VmFlags:", ref flags @ ..] if flags.contains(&"nh") => refused += size,
             _ => {}
         }
     }
     // The allocator reserves a gibibyte at a time.
     assert!((server.metric("numapool_table_bytes", &[])..1e9).contains(&advised), "{advised}");
+    assert!(refused > 2.0 * server.metric("numapool_working_memory_limit_bytes", &[]), "{refused}");
 }

@@ -157,3 +157,65 @@ fn a_table_is_swapped_under_live_reads() {
         }
     });
 }
+
+#[test]
+fn one_row_inserts_in_a_transaction_are_each_atomic_and_seen_by_all_that_follows() {
+    let database = Database::new();
+    let (mut client, mut other) = (database.login("root"), database.login("root"));
+    let definition = "(id INT PRIMARY KEY AUTO_INCREMENT, code INT NOT NULL UNIQUE)";
+    client.run(&format!("CREATE TABLE a {definition}; CREATE TABLE b {definition}"));
+    let insert = |code: u32| format!("INSERT INTO a (code) VALUES ({code})");
+    for (between, fails, rows) in [
+        ("INSERT INTO a (code) VALUES (1)", true, "1 2 3"),
+        ("INSERT INTO a (code) VALUES (NULL)", true, "1 2 3"),
+        ("INSERT INTO a (code, code) VALUES (7, 7)", true, "1 2 3"),
+        ("INSERT INTO a (code) VALUES (7), (2)", true, "1 2 3"),
+        ("INSERT INTO absent VALUES (1)", true, "1 2 3"),
+        ("INSERT IGNORE INTO a (code) VALUES (2)", false, "1 2 3"),
+        ("INSERT INTO a (code) VALUES (2) ON DUPLICATE KEY UPDATE code = 7", false, "1 3 7"),
+        ("INSERT INTO b (code) VALUES (1)", false, "1 2 3"),
+        ("REPLACE INTO a (code) VALUES (1)", false, "1 2 3"),
+        ("DELETE FROM a WHERE code = 2", false, "1 3"),
+        ("SAVEPOINT s; INSERT INTO a (code) VALUES (7); ROLLBACK TO s", false, "1 2 3"),
+        ("ROLLBACK; BEGIN", false, "3"),
+        ("COMMIT; BEGIN; INSERT INTO a (code) VALUES (7); BEGIN", false, "1 2 3 7"),
+        ("CREATE TABLE c (id INT); ROLLBACK; BEGIN", false, "1 2 3"),
+        ("LOCK TABLES a WRITE; UNLOCK TABLES; ROLLBACK; BEGIN", false, "1 2 3"),
+    ] {
+        client.run(&format!("TRUNCATE a; BEGIN; {}; {}", insert(1), insert(2)));
+        assert_eq!(client.try_run(between).is_err(), fails, "{between}");
+        client.run(&format!("{}; COMMIT", insert(3)));
+        let found = other.run("SELECT code FROM a ORDER BY code");
+        assert_eq!(
+            found.split(|c: char| !c.is_ascii_digit()).collect::<Vec<_>>().join(" "),
+            rows,
+            "{between}"
+        );
+    }
+    client.run("TRUNCATE a; BEGIN");
+    (0..30_000).for_each(|code| drop(client.run(&insert(code * 7919 % 30_011))));
+    assert_eq!(
+        client.run("SELECT COUNT(*), MAX(id), LAST_INSERT_ID() FROM a"),
+        "30000|30000|30000"
+    );
+}
+
+#[test]
+fn an_insert_that_cannot_fit_fails_itself_and_not_a_later_statement() {
+    let database = Database::new();
+    let (mut client, store) = (database.with_rows(5000), database.engine.store());
+    store.set_memory_limit(Some(store.memory_used() + (16 << 20)));
+    client.run("CREATE TABLE big (id INT PRIMARY KEY, s TEXT); BEGIN");
+    let mut insert = |id| client.try_run(&format!("INSERT INTO big VALUES ({id}, '{id:03000}')"));
+    let (count, error) = (0..).find_map(|id| Some((id, insert(id).err()?))).unwrap();
+    assert_eq!(error.code(), 1041);
+    assert_eq!(client.run("COMMIT; SELECT COUNT(*) FROM big"), count.to_string());
+
+    // Only a limit that is lowered meanwhile can lose rows that have been answered for.
+    store.set_memory_limit(None);
+    client.run("BEGIN; INSERT INTO big VALUES (-1, '')");
+    store.set_memory_limit(Some(1));
+    assert_eq!(client.error("COMMIT").code(), 1213);
+    assert!(!client.session.holds_writer());
+    assert_eq!(client.run("SELECT COUNT(*) FROM big"), count.to_string());
+}

@@ -55,6 +55,9 @@ impl Session {
         sink: &mut impl RowSink,
     ) -> Result<()> {
         let verb = cursor.token;
+        if !verb.is("INSERT") {
+            self.transaction.settle()?;
+        }
         if !verb.is_any(&["SET", "LOCK"]) {
             self.table_locks.release_created();
         }

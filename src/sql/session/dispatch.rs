@@ -233,6 +233,7 @@ impl Session {
     /// The snapshot that a read would see, and whether the transaction had one already.
     #[inline]
     fn open_snapshot(&mut self) -> Result<(Reader, bool)> {
+        self.transaction.settle()?;
         let was_open = self.transaction.pinned.is_some();
         let (store, pin) = (self.engine.store(), self.keeps_snapshot());
         let reader = if was_open {

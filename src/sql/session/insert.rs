@@ -6,7 +6,7 @@ use super::state::Session;
 use super::write::{ROWS_PER_SLICE, Write};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::{eval, weight};
-use crate::sql::offload::Heavy;
+use crate::sql::offload::{Heavy, LONG_INPUT};
 use crate::sql::plan::bind::{Binder, Scope};
 use crate::sql::plan::expr::Constants;
 use crate::sql::plan::parameters;
@@ -17,7 +17,7 @@ use crate::sql::text::cursor::{Cursor, TableName};
 use crate::sql::text::lexer::Kind;
 use crate::sql::text::{latin1, literal};
 use crate::sql::values::{Tag, Values};
-use crate::store::{DateTime, Table, TableDef, Value};
+use crate::store::{DateTime, Table, TableDef, TableWriter, Value};
 use crate::yield_if_needed;
 
 /// A row of more tokens than this is a slice of its own.
@@ -120,19 +120,26 @@ impl Session {
             latin1::check(def, &rows.values)?;
         }
         let targets: Vec<_> = rows.targets.iter().copied().map(Some).collect();
-        let (writer, review) = (self.table_writer(write, table)?, Review::new(self, head.ignore));
-        let mut inserter = Inserter::new(def.clone(), writer, &targets, review, rows.now)?;
-        inserter.writer.expect_rows(rows.count as u64);
-        inserter.on_duplicate = if head.replace {
+        let on_duplicate = if head.replace {
             OnDuplicate::Replace
         } else {
             self.on_duplicate(&mut cursor, table, &rows)?
         };
         cursor.finish("INSERT ...")?;
 
+        let may_wait = self.in_transaction()
+            && matches!(on_duplicate, OnDuplicate::Fail)
+            && rows.count == 1
+            && rows.values.memory() <= LONG_INPUT;
+        let mut own = self.insert_writer(write, table, may_wait)?;
+        let review = Review::new(self, head.ignore);
+        let writer = own.as_mut().or(self.transaction.batch.writer()).expect("it has one of them");
+        writer.expect_rows(rows.count as u64);
+        let mut inserter = Inserter::new(def.clone(), writer, &targets, review, rows.now)?;
+        inserter.on_duplicate = on_duplicate;
         for row in 0..rows.count {
             inserter.insert(&rows.values, row * targets.len(), &mut self.warnings)?;
-            if !inserter.writer.is_small() {
+            if !inserter.writer.is_waiting() && !inserter.writer.is_small() {
                 heavy.begin().await;
             }
             if (row + 1) % ROWS_PER_SLICE == 0 {
@@ -141,7 +148,7 @@ impl Session {
             }
         }
         let (counts, last_insert_id) = (inserter.counts, inserter.last_insert_id());
-        write.transaction.finish(inserter.writer)?;
+        own.map(|writer| write.transaction.finish(writer)).transpose()?;
         let duplicates = counts.deleted + counts.updated + counts.skipped;
         let outcome = Outcome {
             affected_rows: counts.inserted
@@ -158,6 +165,25 @@ impl Session {
             },
         };
         Ok((outcome, counts.first_generated_id))
+    }
+
+    /// A writer for this statement alone, or `None` if its row is to go to the transaction's batch.
+    fn insert_writer(
+        &mut self,
+        write: &mut Write,
+        table: &Table,
+        may_wait: bool,
+    ) -> Result<Option<TableWriter>> {
+        if may_wait && self.transaction.batch.takes(table.id()) {
+            return Ok(None);
+        }
+        self.transaction.batch.settle_within(write)?;
+        let writer = self.table_writer(write, table)?;
+        if !(may_wait && writer.can_wait()) {
+            return Ok(Some(writer));
+        }
+        self.transaction.batch.open(writer);
+        Ok(None)
     }
 
     /// Reads `[AS alias] [ON DUPLICATE KEY UPDATE ...]`.

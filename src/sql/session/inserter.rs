@@ -21,9 +21,9 @@ pub enum OnDuplicate {
     Update(Vec<Assignment>, Params),
 }
 
-pub struct Inserter {
+pub struct Inserter<'w> {
     def: Arc<TableDef>,
-    pub writer: TableWriter,
+    pub writer: &'w mut TableWriter,
     /// For each column of the table, its place among the values of a row.
     places: Vec<Option<usize>>,
     pub on_duplicate: OnDuplicate,
@@ -47,11 +47,11 @@ pub struct Counts {
     pub first_generated_id: Option<u64>,
 }
 
-impl Inserter {
+impl<'w> Inserter<'w> {
     /// `targets` names the column of each value of a row, or `None` for a value to drop.
     pub fn new(
         def: Arc<TableDef>,
-        writer: TableWriter,
+        writer: &'w mut TableWriter,
         targets: &[Option<usize>],
         review: Review,
         now: DateTime,

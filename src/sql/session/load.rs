@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::delimited::Format;
 use super::insert::column_named;
-use super::inserter::{Inserter, OnDuplicate};
+use super::inserter::{Counts, Inserter, OnDuplicate};
 use super::review::Review;
 use super::state::Session;
 use super::write::{ROWS_PER_SLICE, Write};
@@ -16,7 +16,7 @@ use crate::sql::text::cursor::Cursor;
 use crate::sql::text::latin1;
 use crate::sql::text::lexer::Kind;
 use crate::sql::values::Values;
-use crate::store::{Collation, TableDef};
+use crate::store::{Collation, TableDef, TableWriter};
 use crate::yield_if_needed;
 
 const UTF8_MARK: &[u8] = "\u{FEFF}".as_bytes();
@@ -24,9 +24,10 @@ const UTF8_MARK: &[u8] = "\u{FEFF}".as_bytes();
 struct Load {
     format: Format,
     skipped_lines: u64,
-    /// How many fields a record has.
-    width: usize,
-    inserter: Inserter,
+    /// The column of each field of a record.
+    targets: Vec<Option<usize>>,
+    replace: bool,
+    writer: TableWriter,
 }
 
 impl Session {
@@ -64,13 +65,11 @@ impl Session {
         let (mut load, def) = self.parse_load(cursor, scope, write)?;
         sink.request_file(file).await?;
         let mut ended = false;
-        if let Err(error) = self.load_records(&mut load, &def, &mut ended, watch, sink).await {
-            // The client sends its whole file before it reads an answer.
-            while !ended && sink.read_file(&mut Vec::new()).await? {}
-            return Err(error);
-        }
-        let counts = load.inserter.counts;
-        write.transaction.finish(load.inserter.writer)?;
+        let loaded = self.load_records(&mut load, &def, &mut ended, watch, sink).await;
+        // The client sends its whole file before it reads an answer.
+        while !ended && sink.read_file(&mut Vec::new()).await? {}
+        let counts = loaded?;
+        write.transaction.finish(load.writer)?;
         let outcome = Outcome {
             affected_rows: counts.inserted + counts.deleted,
             last_insert_id: 0,
@@ -88,11 +87,17 @@ impl Session {
     async fn load_records(
         &mut self,
         load: &mut Load,
-        def: &TableDef,
+        def: &Arc<TableDef>,
         ended: &mut bool,
         watch: &Watch,
         sink: &mut impl RowSink,
-    ) -> Result<()> {
+    ) -> Result<Counts> {
+        // As in MySQL, LOCAL implies IGNORE.
+        let (review, now) = (Review::new(self, true), self.execution.params.now());
+        let width = load.targets.len();
+        let mut inserter =
+            Inserter::new(def.clone(), &mut load.writer, &load.targets, review, now)?;
+        inserter.on_duplicate = if load.replace { OnDuplicate::Replace } else { OnDuplicate::Fail };
         let (mut text, mut field, mut fields) = (Vec::new(), Vec::new(), Values::default());
         let mut line = 0;
         while !*ended {
@@ -111,7 +116,7 @@ impl Session {
                 && let Some(length) =
                     load.format.record(&text[at..], *ended, &mut field, &mut fields)?
             {
-                let is_blank = load.width > 1 && text[at..at + length] == load.format.line_end;
+                let is_blank = width > 1 && text[at..at + length] == load.format.line_end;
                 (at, line) = (at + length, line + 1);
                 if line % ROWS_PER_SLICE as u64 == 0 {
                     yield_if_needed().await;
@@ -119,29 +124,29 @@ impl Session {
                 }
                 if line <= load.skipped_lines || is_blank {
                     continue;
-                } else if fields.len() != load.width {
-                    let code = if fields.len() < load.width { 1261 } else { 1262 };
+                } else if fields.len() != width {
+                    let code = if fields.len() < width { 1261 } else { 1262 };
                     let message = format!(
                         "Line {line} has {} field(s) for {} column(s); check FIELDS TERMINATED BY",
                         fields.len(),
-                        load.width
+                        width
                     );
                     return Err(SqlError::new(code, "01000", message));
                 } else if load.format.latin1 {
                     latin1::check(def, &fields)?;
                 }
-                load.inserter.insert(&fields, 0, &mut self.warnings)?;
+                inserter.insert(&fields, 0, &mut self.warnings)?;
             }
             text.drain(..at);
             self.check_length(&text)?;
         }
-        if line == 1 && load.skipped_lines > 0 && fields.len() > load.width {
+        if line == 1 && load.skipped_lines > 0 && fields.len() > width {
             return Err(SqlError::general(
                 1083,
                 "The whole file was read as one ignored line; check LINES TERMINATED BY",
             ));
         }
-        Ok(())
+        Ok(inserter.counts)
     }
 
     /// Reads what follows the file's name.
@@ -179,16 +184,8 @@ impl Session {
             false => (0..def.columns.len()).map(Some).collect(),
         };
         cursor.finish("LOAD DATA ...")?;
-        let mut inserter = Inserter::new(
-            def.clone(),
-            self.table_writer(write, table)?,
-            &targets,
-            // As in MySQL, LOCAL implies IGNORE.
-            Review::new(self, true),
-            self.execution.params.now(),
-        )?;
-        inserter.writer.expect_rows(1);
-        inserter.on_duplicate = if replace { OnDuplicate::Replace } else { OnDuplicate::Fail };
-        Ok((Load { format, skipped_lines, width: targets.len(), inserter }, def.clone()))
+        let mut writer = self.table_writer(write, table)?;
+        writer.expect_rows(1);
+        Ok((Load { format, skipped_lines, targets, replace, writer }, def.clone()))
     }
 }

@@ -1,5 +1,6 @@
 //! A connection's state, and the statements that it runs.
 
+mod batch;
 mod catalog;
 mod change;
 mod clauses;

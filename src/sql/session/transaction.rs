@@ -1,12 +1,13 @@
 //! A session's transaction: its snapshot, its writer and its savepoints.
 
+use super::batch::Batch;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::locks::{HoldList, Holds};
 use crate::sql::text::cursor::Cursor;
 use crate::store::{Pinned, Reader, Savepoint, Store, TableId, Transaction};
 
-/// The error of a read whose snapshot has expired, or cannot be shown.
-const SNAPSHOT_LOST: u16 = 1213;
+/// The error that rolls a transaction back, as when its snapshot has expired.
+pub const SNAPSHOT_LOST: u16 = 1213;
 
 #[derive(Default)]
 pub struct TransactionState {
@@ -18,6 +19,8 @@ pub struct TransactionState {
     pub holds: Option<HoldList>,
     /// Taken at the first write, and held to the end.
     pub writer: Option<Transaction>,
+    /// The latest inserts, which `writer` does not have yet.
+    pub batch: Batch,
     /// `None` for one that was set before the first write.
     savepoints: Vec<(String, Option<Savepoint>)>,
     /// What was asked for this transaction alone.
@@ -84,6 +87,17 @@ impl TransactionState {
     #[inline]
     pub fn is_open(&self) -> bool {
         self.explicit || self.pinned.is_some() || self.writer.is_some()
+    }
+
+    /// Gives `writer` the inserts that wait, before a statement that has had no effect so far.
+    #[inline]
+    pub fn settle(&mut self) -> Result<()> {
+        match &mut self.writer {
+            Some(writer) if self.batch.is_open() => {
+                self.batch.settle(writer).map_err(|error| self.fail(error))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// What a read sees. With `pin`, later reads see the same.
@@ -156,6 +170,7 @@ impl TransactionState {
         }
         (self.explicit, self.pinned) = (false, None);
         self.savepoints.clear();
+        self.batch = Batch::default();
         self.writer.take()
     }
 

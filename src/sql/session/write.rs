@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use async_lock::MutexGuardArc;
 
+use super::batch::Batch;
 use super::state::Session;
-use super::transaction::Options;
+use super::transaction::{Options, SNAPSHOT_LOST};
 use super::wait::{Obstacle, Wait};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::limits::Limits;
@@ -28,6 +29,14 @@ pub struct Write {
     before: Option<Savepoint>,
     /// What the statement started from, to tell whether it changed anything.
     start: Arc<Snapshot>,
+}
+
+impl Write {
+    /// Counts what the transaction has now as the work of earlier statements.
+    pub fn restart(&mut self) {
+        self.before = Some(self.transaction.savepoint());
+        self.start = self.transaction.snapshot().clone();
+    }
 }
 
 impl Session {
@@ -103,9 +112,13 @@ impl Session {
     /// Keeps or commits the statement's changes if `result` is good, and otherwise leaves nothing of them.
     pub(super) async fn end_write<T>(&mut self, write: Write, result: Result<T>) -> Result<T> {
         let Write { mut transaction, before, start } = write;
-        let (has_written, has_changed) =
-            (before.is_some(), !Arc::ptr_eq(&start, transaction.snapshot()));
-        if result.is_err() {
+        let has_written = before.is_some();
+        let has_changed =
+            !Arc::ptr_eq(&start, transaction.snapshot()) || self.transaction.batch.is_open();
+        if result.as_ref().is_err_and(|error| error.code() == SNAPSHOT_LOST) {
+            self.transaction.end();
+            return result;
+        } else if result.is_err() {
             transaction.rollback_to(&before.unwrap_or_else(|| transaction.start()));
         } else if has_changed && (self.in_transaction() || self.table_locks.is_locked()) {
             self.engine.locks().tenure.note_change();
@@ -120,6 +133,8 @@ impl Session {
         } else if has_written || result.as_ref().err().is_none_or(|error| self.tells_of_rows(error))
         {
             self.transaction.writer = Some(transaction);
+        } else {
+            self.transaction.batch = Batch::default();
         }
         result
     }
@@ -152,6 +167,7 @@ impl Session {
     }
 
     pub(super) async fn commit(&mut self) -> Result<()> {
+        self.transaction.settle()?;
         if let Some(writer) = self.transaction.end() {
             writer.commit().await?;
         }

@@ -114,6 +114,10 @@ impl Staged {
         Some(RowVersion::Stored(table.indexes[number].get(key)?, patch))
     }
 
+    pub(super) fn ignore_interrupts(&mut self) {
+        self.interrupt = Interrupt::default();
+    }
+
     /// The index in which the last duplicate was found.
     pub(super) fn conflict(&self) -> Option<usize> {
         self.conflict

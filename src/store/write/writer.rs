@@ -7,11 +7,15 @@ use super::row_version::RowVersion;
 use super::staged::{Staged, Written};
 use crate::store::error::{Error, ErrorKind, Result};
 use crate::store::model::{Cell, Collation, KeyPart, OwnedValue, Value, read_patch, write_patch};
-use crate::store::table::Table;
+use crate::store::table::{Table, TableId};
 
 /// Changes up to this many, and up to these bytes, reach the trees in about a millisecond.
 const QUICK_CHANGES: usize = 128;
 const QUICK_BYTES: u64 = 256 << 10;
+/// The most bytes of changes that wait for later statements.
+const MOST_WAITING: u64 = 1 << 20;
+/// More than the leaf and the branches that one change can copy.
+const COPIED_PER_CHANGE: u64 = 32 << 10;
 /// A row of this size is checked against the memory limit before it is copied.
 const LARGE_ROW: usize = 1 << 20;
 /// A shorter patch is not worth measuring its row for: a row's other values may be very many.
@@ -28,6 +32,7 @@ pub struct TableWriter {
     keep_zero: bool,
     zero_dates: bool,
     max_row_bytes: usize,
+    is_waiting: bool,
     /// Set once a write has stopped halfway.
     broken: Option<Error>,
     /// The last row that was inserted, or the last patch.
@@ -53,6 +58,7 @@ impl TableWriter {
             keep_zero: false,
             zero_dates: false,
             max_row_bytes: usize::MAX,
+            is_waiting: false,
             broken: None,
             encoded: Vec::new(),
             found: Vec::new(),
@@ -76,14 +82,39 @@ impl TableWriter {
         self.max_row_bytes = bytes;
     }
 
-    /// Reserves AUTO_INCREMENT values as MySQL does for a statement of `rows` rows, or of 1 and more.
+    /// Starts a statement of `rows` rows, or of 1 and more, and reserves AUTO_INCREMENT values as MySQL does for it.
     pub fn expect_rows(&mut self, rows: u64) {
+        self.reservation = Reservation::default();
         self.reservation.expected_rows = Some(rows);
     }
 
     /// Whether its changes so far are few enough to go on, and to finish, without a long pause.
     pub fn is_small(&self) -> bool {
         self.staged.count() <= QUICK_CHANGES && self.staged.bytes() <= QUICK_BYTES
+    }
+
+    /// Whether memory is sure to suffice for its changes and a small row more, so that they can wait.
+    pub fn can_wait(&self) -> bool {
+        let (memory, bytes) = (self.table.memory(), self.staged.bytes());
+        let copies = (self.staged.count() as u64 * COPIED_PER_CHANGE).min(2 * self.table.bytes());
+        let most = (4 * (bytes + MOST_WAITING) + copies) * memory.homes() as u64;
+        bytes < MOST_WAITING && memory.mapped() + most <= memory.limit()
+    }
+
+    /// Keeps all changes back until it is finished, which nothing then interrupts.
+    pub fn wait_for_finish(&mut self) {
+        self.is_waiting = true;
+        self.staged.ignore_interrupts();
+    }
+
+    /// Whether [`wait_for_finish`](Self::wait_for_finish) was called.
+    pub fn is_waiting(&self) -> bool {
+        self.is_waiting
+    }
+
+    /// The table that it writes to.
+    pub fn table_id(&self) -> TableId {
+        self.table.id()
     }
 
     /// Adds a row of one value for each column. Returns the AUTO_INCREMENT value, if it made one.
@@ -257,7 +288,7 @@ impl TableWriter {
     }
 
     fn apply_if_due(&mut self) -> Result<()> {
-        if !self.staged.is_due(&self.table) {
+        if self.is_waiting || !self.staged.is_due(&self.table) {
             return Ok(());
         }
         self.staged.apply(&mut self.table).inspect_err(|error| self.broken = Some(error.clone()))
