@@ -158,7 +158,20 @@ eventually '[ "$(rows)" = 5001 ]'
 eventually 'systemctl is-active numapool'
 systemctl reload numapool
 
-step "a backup, and the journal"
+step "a backup and a check"
+manual "numapool backup"
+manual "numapool check" | grep 'app.t: 5001 rows'
+sql -e 'DROP DATABASE app'
+edit "s|$data|/srv/backups/monday|"
+systemctl restart numapool
+is "$(rows)" 5001
+edit ''
+systemctl stop numapool
+rm -r $data && mv /srv/backups/salvaged $data
+systemctl start numapool
+is "$(rows)" 5001
+
+step "a dump, and the journal"
 mariadb-dump --defaults-file=$data/root.cnf -h 127.0.0.1 -P 3307 --skip-ssl --single-transaction --databases app > app.sql
 sql -e 'DROP DATABASE app'
 sql < app.sql

@@ -233,7 +233,15 @@ impl Execution {
             route.wanted = self.window.left;
         }
         self.budget = route.pace.inline_rows;
-        self.weigh(query, table);
+        if query.is_light
+            && route.streams
+            && route.filter.is_empty()
+            && matches!(query.action, Action::Read)
+        {
+            route.scale.make_weightless();
+        } else {
+            self.weigh(query, table);
+        }
     }
 
     /// Whether the rows left are to be read by tasks on the pool.

@@ -21,6 +21,9 @@ pub const PASS: Cost = 16.0;
 /// The cost of a byte of a pattern at one place of a text.
 const MATCH: Cost = 4.0;
 
+/// A row that cannot cost more than this is not measured.
+const FLAT_ROW: Cost = SLICE / 1000.0;
+
 /// The cost of a byte of a plan, for each execution: its key ranges, its lists and its tests.
 const PLAN: Cost = 4.0;
 /// Up to this size, that is too little to count.
@@ -205,9 +208,18 @@ pub struct Scale {
     weight: Weight,
     /// The columns of strings that the execution reads.
     strings: Vec<usize>,
+    /// The most that any row can cost, if its types keep that too low to be worth measuring.
+    flat: Option<Cost>,
 }
 
 impl Scale {
+    /// For rows that are only copied to a sink, which stops the scan when it is full.
+    #[inline]
+    pub fn make_weightless(&mut self) {
+        self.strings.clear();
+        (self.weight, self.flat) = (Weight::default(), Some(0.0));
+    }
+
     /// Counts all that is done with a row as it is read, which leaves out what is done with groups.
     pub fn prepare(
         &mut self,
@@ -237,10 +249,17 @@ impl Scale {
         self.weight = tally.weight;
         self.strings.sort_unstable();
         self.strings.dedup();
+        let longest = self.strings.iter().map(|&column| most_bytes(&def.columns[column].ty)).max();
+        self.flat =
+            Some(self.weight.cost(1, longest.unwrap_or(0))).filter(|&cost| cost <= FLAT_ROW);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, row: store::Row<'_>) -> Cost {
+        self.flat.unwrap_or_else(|| self.measure(row))
+    }
+
+    fn measure(&self, row: store::Row<'_>) -> Cost {
         let length = |&column: &usize| row.get(column).bytes().map_or(0, <[u8]>::len);
         self.weight.cost(1, self.strings.iter().map(length).max().unwrap_or(0))
     }

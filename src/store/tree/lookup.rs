@@ -24,7 +24,7 @@ struct Landing<'a> {
 }
 
 impl<'a> Landing<'a> {
-    #[inline]
+    #[inline(always)]
     fn row(&self, key: &Probe<'_>) -> Option<Row<'a>> {
         let at = self.page.find(key, self.guess).ok().filter(|&at| self.page.is_live(at))?;
         Some(Row { page: self.page, at })
