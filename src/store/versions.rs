@@ -18,13 +18,14 @@ use super::snapshot::Snapshot;
 const STRIDE_WAIT: Duration = Duration::from_millis(10);
 
 /// A snapshot that can be taken away from those who hold it.
-///
-/// The outer `Arc` is the lease's own, so its count tells whether anyone still reads through the lease.
-struct Lease(ArcSwapOption<Arc<Snapshot>>);
+struct Lease(ArcSwapOption<Leased>);
+
+/// It has an `Arc` of its own, whose count tells whether anyone still reads through the lease.
+struct Leased(Arc<Snapshot>);
 
 impl Lease {
     fn new(snapshot: Arc<Snapshot>) -> Arc<Self> {
-        Arc::new(Self(ArcSwapOption::from_pointee(snapshot)))
+        Arc::new(Self(ArcSwapOption::from_pointee(Leased(snapshot))))
     }
 }
 
@@ -101,7 +102,7 @@ impl From<Arc<Snapshot>> for Pinned {
 enum Held {
     Latest(Guard<Arc<Version>>),
     /// Never `None`.
-    Pinned(Guard<Option<Arc<Arc<Snapshot>>>>),
+    Pinned(Guard<Option<Arc<Leased>>>),
     Shared(Arc<Snapshot>),
 }
 
@@ -131,7 +132,7 @@ impl Reader {
     fn arc(&self) -> &Arc<Snapshot> {
         match &self.0 {
             Held::Latest(version) => &version.snapshot,
-            Held::Pinned(snapshot) => snapshot.as_ref().expect("checked when it was made"),
+            Held::Pinned(leased) => &leased.as_ref().expect("checked when it was made").0,
             Held::Shared(snapshot) => snapshot,
         }
     }

@@ -48,8 +48,9 @@ pub fn matches(
     };
     // What follows the last `%`, and the text that it has not swallowed yet.
     let mut retry: Option<(&[u8], &[u8])> = None;
-    for step in 1..=MAX_STEPS {
+    for step in 1..MAX_STEPS {
         if step.is_multiple_of(STEPS_PER_CHECK) {
+            std::hint::cold_path();
             offload::check()?;
         }
         match (split(collation, pattern), split(collation, text)) {

@@ -11,10 +11,11 @@ use super::group::takes_columns;
 use super::pace::Pace;
 use super::ranges::{Locator, Spans};
 use super::scan::{Consumer, Context, Route, scan};
-use super::weight::{COPY, Effort, Weight};
+use super::weight::{COPY, Effort, SHORT_PARAMETERS, Weight};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::memory::WorkingMemory;
 use crate::sql::offload::SLICE;
+use crate::sql::plan::expr::Expr;
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::report::{Report, StatementKind};
 use crate::sql::sink::RowSink;
@@ -164,7 +165,7 @@ impl Execution {
             self.route.filter.prepare(query, &access.applied, None, &mut self.params);
             let row =
                 if access.covering { entry } else { table.fetch(entry, &mut self.locator.key) };
-            if !(query.is_light && self.route.filter.is_empty()) {
+            if !(query.is_light && self.params.slots.memory() <= SHORT_PARAMETERS) {
                 self.weigh(query, table);
                 if self.route.scale.row(row) > SLICE {
                     // It is read as a range, which can leave the workers.
@@ -233,11 +234,8 @@ impl Execution {
             route.wanted = self.window.left;
         }
         self.budget = route.pace.inline_rows;
-        if query.is_light
-            && route.streams
-            && route.filter.is_empty()
-            && matches!(query.action, Action::Read)
-        {
+        let is_bare = || query.outputs.iter().all(|output| matches!(output, Expr::Column(_)));
+        if query.is_light && route.streams && route.filter.is_empty() && is_bare() {
             route.scale.make_weightless();
         } else {
             self.weigh(query, table);

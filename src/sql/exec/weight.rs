@@ -22,7 +22,9 @@ pub const PASS: Cost = 16.0;
 const MATCH: Cost = 4.0;
 
 /// A row that cannot cost more than this is not measured.
-const FLAT_ROW: Cost = SLICE / 1000.0;
+const FLAT_ROW: Cost = SLICE / 256.0;
+/// With no more bytes of parameters than this, one row of a light plan is not weighed.
+pub const SHORT_PARAMETERS: usize = 1024;
 
 /// The cost of a byte of a plan, for each execution: its key ranges, its lists and its tests.
 const PLAN: Cost = 4.0;
@@ -264,8 +266,14 @@ impl Scale {
         self.weight.cost(1, self.strings.iter().map(length).max().unwrap_or(0))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn batch(&self, batch: &Batch<'_>) -> Cost {
+        // The size of its leaf is at hand, and is mostly bound enough.
+        let bound = self.weight.cost(batch.len(), batch.most_bytes());
+        if bound <= SLICE / 64.0 { bound } else { self.measure_batch(batch) }
+    }
+
+    fn measure_batch(&self, batch: &Batch<'_>) -> Cost {
         let length = |&column: &usize| match batch.lane(column) {
             Lane::Bytes(strings) => strings.joined().len(),
             Lane::I32(_) | Lane::I64(_) => 0,

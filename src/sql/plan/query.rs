@@ -14,6 +14,7 @@ use crate::store::{ColumnType, TableDef, TableId};
 const SMALL_LISTS_BYTES: usize = 512;
 /// A row of up to this size is quickly sent, in any character set.
 const LIGHT_ROW_BYTES: usize = 256 << 10;
+const LIGHT_OPERATORS: usize = 32;
 
 /// The most bytes of a string of this type, or 0 for a type whose values are all short.
 pub fn most_bytes(ty: &ColumnType) -> usize {
@@ -56,7 +57,8 @@ pub struct Query {
     pub limit: Option<usize>,
     /// About how many bytes the plan takes.
     pub memory: usize,
-    /// Whether the result is bare columns whose types allow no huge value.
+    /// Whether a row is quickly tested and sent, if the parameters are short: the plan has few
+    /// operators, and its columns' types allow no huge value.
     pub is_light: bool,
     pub(super) share: JointShare,
 }
@@ -81,10 +83,28 @@ impl Query {
             + ranges.map(range).sum::<usize>()
             + self.columns.iter().map(ResultColumn::memory).sum::<usize>()
             + if let Source::Rows { values, .. } = &self.source { values.memory() } else { 0 };
-        let row_bytes: usize = self.columns.iter().map(|column| most_bytes(&column.ty)).sum();
-        let is_light = row_bytes <= LIGHT_ROW_BYTES
-            && self.computed().all(|output| matches!(output, Expr::Column(_)));
-        Self { memory, is_light, ..self }
+        Self { memory, is_light: self.has_light_rows(), ..self }
+    }
+
+    fn has_light_rows(&self) -> bool {
+        let (Source::Table { def, .. }, Action::Read | Action::Lock) = (&self.source, &self.action)
+        else {
+            return false;
+        };
+        let exprs = || self.computed().chain(&self.filter);
+        let sum = |measure: &dyn Fn(&Expr) -> usize| {
+            exprs().map(|expr| expr.sum(&measure)).sum::<usize>()
+        };
+        let bytes = sum(&|expr| match expr {
+            Expr::Column(column) => def.columns.get(*column).map_or(0, |own| most_bytes(&own.ty)),
+            _ => expr.string_bytes(),
+        });
+        let operators = sum(&|expr| match expr {
+            Expr::Column(_) => 0,
+            Expr::Like(..) => LIGHT_OPERATORS + 1,
+            _ => 1,
+        });
+        operators <= LIGHT_OPERATORS && bytes * (1 + operators / 2) <= LIGHT_ROW_BYTES
     }
 
     /// Counts the plan against `budget`, once for all the statements that share it.

@@ -1,5 +1,6 @@
 //! What readers are handed: rows, and batches of rows from one leaf.
 
+use super::extras::Extras;
 use super::leaf::Leaf;
 use super::page::{Page, Plain, Strings};
 use crate::store::memory::prefetch;
@@ -58,6 +59,12 @@ pub struct Batch<'a> {
 
 #[allow(clippy::len_without_is_empty)]
 impl<'a> Batch<'a> {
+    /// A bound on the bytes of its strings.
+    #[inline]
+    pub fn most_bytes(&self) -> usize {
+        self.page.bytes.len() + self.page.extras.map_or(0, Extras::large_bytes)
+    }
+
     /// The number of rows.
     #[inline]
     pub fn len(&self) -> usize {

@@ -79,6 +79,7 @@ impl Live {
     }
 
     /// The run of live entries around live entry number `rank`, and the rank of its first.
+    #[inline(never)]
     pub fn run_around(&self, rank: usize) -> (Range<usize>, usize) {
         let (mut at, mut end) = (0, LEAF_ENTRIES);
         while end - at > 1 {

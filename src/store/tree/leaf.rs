@@ -111,8 +111,8 @@ impl Leaf {
 
     /// About the bytes that its live entries take in one copy.
     pub fn size(&self) -> usize {
-        let large = self.extras().map_or(0, Extras::large_bytes);
-        self.block().len() * self.len() / self.stored() + large
+        let Some(extras) = self.extras() else { return self.block().len() };
+        self.block().len() * self.len() / self.stored() + extras.large_bytes()
     }
 
     pub fn birth(&self) -> u64 {

@@ -67,8 +67,10 @@ impl Tree {
             };
             let child = segment.child_at(position - base);
             let (leaf, mut start) = leaf_at(child).expect("a segment holds leaves");
-            let mut entries = 0..leaf.stored();
-            if let Some(live) = leaf.live() {
+            let page = leaf.page(&self.layout);
+            let mut entries = 0..page.len;
+            if let Some(live) = page.live() {
+                std::hint::cold_path();
                 let (run, before) = live.run_around((position - start) as usize);
                 entries = run;
                 start += before as u64;
@@ -77,7 +79,7 @@ impl Tree {
                 leaf_at(if forward { child + LOOK_AHEAD } else { child.wrapping_sub(LOOK_AHEAD) });
             let part = start.max(span.start)..(start + entries.len() as u64).min(span.end);
             let batch = Batch {
-                page: leaf.page(&self.layout),
+                page,
                 start: entries.start + (part.start - start) as usize,
                 end: entries.start + (part.end - start) as usize,
                 ahead: ahead.filter(|(_, start)| span.contains(start)).map(|(leaf, _)| leaf),
