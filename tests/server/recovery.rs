@@ -1,6 +1,7 @@
 //! What an operator sees of a crash, of damage and of a failing disk, and the commands that help.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
@@ -137,4 +138,22 @@ fn a_commit_that_may_have_reached_the_disk_is_not_called_a_failure() {
     let kept = server.sql("SELECT COUNT(*), MIN(id) FROM app.t");
     assert_eq!(kept, format!("{}\t0\n", acknowledged + 1));
     assert_eq!(server.metric("numapool_writes_refused", &[]), 0.0);
+}
+
+#[test]
+fn a_first_start_makes_its_folders_under_one_that_it_may_not_list() {
+    let dir = Server::folder("");
+    let (closed, open) = (dir.path().join("closed"), dir.path().join("closed/open"));
+    fs::create_dir_all(&open).unwrap();
+    fs::set_permissions(&closed, Permissions::from_mode(0o311)).unwrap();
+    // Root keeps to a folder's mode only without its capabilities.
+    let is_root = dir.path().metadata().unwrap().uid() == 0;
+    let mut wrapper = vec!["env", "NUMAPOOL_DATA_DIR=closed/open/new/data"];
+    wrapper.extend(
+        ["setpriv", "--bounding-set=-all", "--inh-caps=-all"].into_iter().filter(|_| is_root),
+    );
+    let server = Server::under_in(&wrapper, dir);
+    server.sql("CREATE DATABASE app");
+    assert!(open.join("new/data/journal").exists());
+    fs::set_permissions(&closed, Permissions::from_mode(0o700)).unwrap();
 }

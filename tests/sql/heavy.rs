@@ -197,3 +197,26 @@ fn the_time_limit_reaches_inside_a_row_and_only_root_can_lift_it() {
         assert_eq!(root.run(&sql), asked.to_string());
     }
 }
+
+#[test]
+fn kill_stops_the_building_of_an_index() {
+    let database = Database::new();
+    let (mut client, mut root) = (database.with_rows(200_000), database.login("root"));
+    let (id, create) = (client.id, "CREATE INDEX by_text ON t (c, n)");
+    // A build that ends before a KILL reaches it shows nothing, and is tried again.
+    wait_for("a build to be stopped", || {
+        let outcome = std::thread::scope(|scope| {
+            let build = scope.spawn(|| client.try_run(create));
+            while !build.is_finished() {
+                root.run(&format!("KILL QUERY {id}"));
+            }
+            build.join().unwrap()
+        });
+        outcome
+            .map(|_| client.run("DROP INDEX by_text ON t"))
+            .err()
+            .filter(|error| error.code() == 1317)
+    });
+    assert_eq!(client.run("SHOW INDEX FROM t WHERE Key_name = 'by_text'"), "");
+    assert!(!client.session.holds_writer());
+}

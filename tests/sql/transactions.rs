@@ -219,3 +219,17 @@ fn an_insert_that_cannot_fit_fails_itself_and_not_a_later_statement() {
     assert!(!client.session.holds_writer());
     assert_eq!(client.run("SELECT COUNT(*) FROM big"), count.to_string());
 }
+
+#[test]
+fn a_transaction_sees_a_value_that_it_wrote_though_the_row_already_had_it() {
+    let database = Database::new();
+    let (mut a, mut b) = (database.with_rows(3), database.login("root"));
+    for (value, write) in [
+        (11, "UPDATE t SET k = 11 WHERE id = 1"),
+        (12, "INSERT INTO t (id, k) VALUES (1, 0) ON DUPLICATE KEY UPDATE k = 12"),
+    ] {
+        a.run(&format!("BEGIN; {COUNT}"));
+        b.run(write);
+        assert_eq!(a.run(&format!("{write}; SELECT k FROM t WHERE id = 1")), value.to_string());
+    }
+}
