@@ -63,7 +63,7 @@ fn print(report: &Report) -> io::Result<()> {
         }
     }
     for damage in &report.mended {
-        writeln!(out, "mended   {damage}, but no data is lost")?;
+        writeln!(out, "mended   {damage}, and no loss of data was found")?;
     }
     if let Some(lost) = &report.lost_commits {
         writeln!(out, "DAMAGED  {lost}. The tables above are as they were before that")?;

@@ -57,6 +57,11 @@ impl Transaction {
 
     /// CREATE TABLE, with the first value for its AUTO_INCREMENT column.
     pub fn create_table(&mut self, def: TableDef, auto_increment: u64) -> Result<TableId> {
+        self.memory().ensure_room(0)?;
+        self.add_empty(def, auto_increment)
+    }
+
+    fn add_empty(&mut self, def: TableDef, auto_increment: u64) -> Result<TableId> {
         let mut snapshot = Snapshot::clone(self.snapshot());
         let id = TableId(snapshot.next_table_id);
         snapshot.next_table_id += 1;
@@ -79,7 +84,7 @@ impl Transaction {
         let def = TableDef::clone(self.snapshot().listed_table(database, name)?.def());
         let before = self.savepoint();
         self.drop_table(database, name)?;
-        self.create_table(def, 1).map(drop).inspect_err(|_| self.rollback_to(&before))
+        self.add_empty(def, 1).map(drop).inspect_err(|_| self.rollback_to(&before))
     }
 
     /// RENAME TABLE. Foreign keys that lead to the table follow it.
@@ -117,6 +122,7 @@ impl Transaction {
     /// CREATE INDEX. It sorts the table on the calling thread.
     pub fn create_index(&mut self, database: &str, table: &str, index: IndexDef) -> Result<()> {
         self.snapshot().table(database, table)?;
+        self.memory().ensure_room(0)?;
         self.redefine(database, table, |def, _| {
             def.indexes.push(index);
             Ok(())

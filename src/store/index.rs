@@ -3,7 +3,7 @@
 use std::ops::{Bound, Range};
 use std::sync::Arc;
 
-use super::memory::Memory;
+use super::memory::{Charge, Memory};
 use super::model::{Cell, Column, Fit, IndexDef, KeyPart, Value, Width};
 use super::tree::{Batch, Layout, OVERLAP, Probe, Row, Segment, Tree};
 use crate::topology::NodeId;
@@ -15,7 +15,13 @@ struct Shape {
     declared: usize,
     /// The table's columns, with its hidden id.
     columns: Arc<[Column]>,
+    /// For the heap that the index's description takes. That of the primary index covers the table's too.
+    _charge: Charge,
 }
+
+/// About the heap that an index takes apart from its columns, and the same for a table.
+const INDEX_BYTES: usize = 512;
+const TABLE_BYTES: usize = 1536;
 
 /// The rows of a table in the order of its primary key, or one of its secondary indexes.
 ///
@@ -71,6 +77,9 @@ impl Index {
             primary.is_none_or(|key| whole(column) || key.iter().any(|part| part.column == column))
         };
         let tree = Tree::new(Layout::new(columns, holds, long_keys), memory, seed);
+        // The definition, the stored columns and the layout each have a copy of a column's type.
+        let table_bytes = || TABLE_BYTES + 3 * columns.iter().map(Column::memory).sum::<usize>();
+        let heap = INDEX_BYTES + tree.layout().memory() + primary.map_or_else(table_bytes, |_| 0);
         let (name, declared) = (def.name.clone(), def.parts.len());
         Self {
             shape: Arc::new(Shape {
@@ -79,6 +88,7 @@ impl Index {
                 parts,
                 declared,
                 columns: columns.clone(),
+                _charge: memory.charge(heap),
             }),
             tree,
         }

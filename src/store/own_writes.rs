@@ -81,9 +81,12 @@ impl OwnWrites {
             return Err(lost("others changed it before this transaction's large write"));
         }
         let mut staged = Staged::new(table, allowance, Interrupt::default());
-        staged
-            .copy_rows(table, latest, written.flat_map(WrittenKeys::iter))
-            .map_err(|_| lost("two of its rows would share a unique key"))?;
+        staged.copy_rows(table, latest, written.flat_map(WrittenKeys::iter)).map_err(|error| {
+            match error.kind() {
+                ErrorKind::Duplicate => lost("two of its rows would share a unique key"),
+                _ => error,
+            }
+        })?;
         if let Some(changed) = staged.finish(table.clone())?.table {
             *table = changed;
         }

@@ -61,6 +61,8 @@ fn damage_is_named_costs_one_table_and_can_be_salvaged() {
         assert!(error.contains("damaged"), "{error}");
     }
 
+    assert_eq!(fs::read_dir(server.path("copy")).unwrap().count(), 0);
+
     run(numapool(server.dir.path()).args(["check", "--salvage", "salvaged"]));
     let salvaged = serve_copy(&server, "salvaged");
     assert_eq!(salvaged.sql("SELECT COUNT(*) FROM app.other"), "2\n");

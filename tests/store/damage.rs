@@ -198,7 +198,7 @@ fn salvage_keeps_the_sound_tables_and_the_sound_rows_of_a_damaged_one() {
     let (before, target) = (files(crashed.path()), tempdir().unwrap());
     let error = backup(crashed.path(), &target.path().join("backup"), &|| Ok(())).unwrap_err();
     assert!(error.to_string().contains("table 'app.a', `table-0-0.rows` fails"), "{error}");
-    assert!(open(&target.path().join("backup")).is_err());
+    assert!(files(&target.path().join("backup")).is_empty());
 
     let report = salvage(crashed.path(), &target.path().join("new"), &|| Ok(())).unwrap();
     let [a, b] = &report.tables[..] else { panic!("{report:?}") };
@@ -222,4 +222,23 @@ fn salvage_after_the_loss_of_the_journal_says_that_commits_are_lost() {
     let report = salvage(crashed.path(), target.path(), &|| Ok(())).unwrap();
     assert!(report.lost_commits.unwrap().contains("commits 5 to 7"));
     assert!(dump(&open(target.path()).unwrap().read(), "a") == rows[0][..2000]);
+}
+
+#[test]
+fn a_table_is_whole_again_once_its_file_is_put_back() {
+    let ([crashed, _], rows) = directories();
+    let (file, aside) = (crashed.path().join("table-0-0.rows"), crashed.path().join("aside"));
+    fs::rename(&file, &aside).unwrap();
+    for _ in 0..2 {
+        assert_eq!(damaged_tables(&open(crashed.path()).unwrap(), &rows, "is missing"), ["a"]);
+    }
+    fs::rename(aside, file).unwrap();
+    assert!(damaged_tables(&open(crashed.path()).unwrap(), &rows, "").is_empty());
+}
+
+#[test]
+fn the_loss_of_the_note_of_acknowledged_commits_is_reported() {
+    let ([crashed, _], _) = directories();
+    fs::remove_file(crashed.path().join("acknowledged")).unwrap();
+    assert_eq!(check(crashed.path()).unwrap().mended, ["`acknowledged` is missing"]);
 }

@@ -3,6 +3,7 @@
 use numapool::store::*;
 
 use crate::common::*;
+use crate::simulated::Machine;
 
 const ROWS: i64 = 100_000;
 
@@ -99,4 +100,68 @@ fn a_duplicate_is_found_across_the_runs_of_an_index_build() {
         commit(&store, build).unwrap_err().to_string(),
         "Duplicate entry '0' for key 't.k_2'"
     );
+}
+
+fn blobs(columns: usize) -> TableDef {
+    let blobs = (0..columns).map(|number| Column::new(format!("b{number}"), BLOB));
+    table_def("t", [Column::new("id", INT)].into_iter().chain(blobs).collect(), &[0])
+}
+
+#[test]
+fn values_of_any_size_leave_small_gaps() {
+    for len in [70_000, 130_000, 300_000, 700_000, 1_100_000, 2_200_000] {
+        let store = Store::in_memory(&plan(1), Options::default());
+        let (id, body) = (create(&store, blobs(1)), vec![1; len]);
+        for key in 0..40_000_000 / len as i64 {
+            write(&store, id, |writer| writer.insert(&[Value::Int(key), Value::Bytes(&body)]))
+                .unwrap();
+        }
+        assert!(store.memory_mapped() < 48_000_000, "{len}: {}", store.memory_mapped());
+    }
+}
+
+#[test]
+fn a_large_row_is_not_copied_to_another_key_without_room() {
+    let store = Store::in_memory(&plan(1), Options::default());
+    let (id, body) = (create(&store, blobs(1)), vec![1; 8 << 20]);
+    write(&store, id, |writer| writer.insert(&[Value::Int(1), Value::Bytes(&body)])).unwrap();
+    store.set_memory_limit(Some(store.memory_used() + (4 << 20)));
+    let mut writer = block_on(store.begin()).writer(id).unwrap();
+    let refused = writer.assign(|_| Value::Int(1), &[(0, Value::Int(2))]).unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::OutOfMemory);
+    assert!(writer.is_small(), "the row was copied first");
+}
+
+#[test]
+fn definitions_count_against_the_limit_and_a_full_store_can_truncate() {
+    let store = Store::in_memory(&plan(1), Options { memory_limit: Some(4 << 20), progress: None });
+    create(&store, blobs(100));
+    let add = |number| {
+        let def = TableDef { name: format!("t{number}"), ..blobs(100) };
+        commit(&store, |transaction| transaction.create_table(def, 1)).err()
+    };
+    assert_eq!((0..200).find_map(add).unwrap().kind(), ErrorKind::OutOfMemory);
+    commit(&store, |transaction| transaction.truncate_table("app", "t")).unwrap();
+}
+
+#[test]
+fn a_row_of_many_middling_values_is_not_stored_again_for_a_small_change() {
+    let machine = Machine::default();
+    let store = machine.open().unwrap();
+    let id = create(&store, blobs(200));
+    for (key, len) in [(1, 60_000), (2, 4000)] {
+        let body = vec![1; len];
+        let row: Vec<_> = [Value::Int(key)].into_iter().chain([Value::Bytes(&body); 200]).collect();
+        write(&store, id, |writer| writer.insert(&row)).unwrap();
+    }
+    for round in 0..20 {
+        write(&store, id, |writer| {
+            writer.assign(|_| Value::Int(1), &[(1, Value::Bytes(&[round]))])
+        })
+        .unwrap();
+    }
+    let rows = dump(&store.read(), "t");
+    drop(store);
+    assert!(machine.names().contains(&"table-0-0.rows".to_owned()), "{:?}", machine.names());
+    assert!(dump(&machine.open().unwrap().read(), "t") == rows);
 }

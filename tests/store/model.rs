@@ -292,6 +292,7 @@ fn a_deep_tree_shrinks_back_to_nothing() {
     let (rng, store) = (&mut Rng::with_seed(1), Store::in_memory(&plan(1), Options::default()));
     let mut model = Model::default();
     let id = create(&store, model.def());
+    let empty = store.memory_used();
     let mut items: Vec<Item> =
         (0..5000).map(|id| Item { code: None, filler: 9000, ..Item::random(rng, id) }).collect();
     for adding in [true, false] {
@@ -307,5 +308,5 @@ fn a_deep_tree_shrinks_back_to_nothing() {
             model.check(rng, &store.read());
         }
     }
-    assert_eq!(store.memory_used(), 0);
+    assert_eq!(store.memory_used(), empty);
 }

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Change, Counts, Entry};
 use super::fault::{Fault, Result};
-use super::frame::{self, Kind};
+use super::frame::Kind;
+use super::large_frame::{self, Payload};
 use super::operation::RowFormat;
 use super::table_file::{Extent, TableFile};
-use super::volume::Volume;
+use super::volume::{Access, Volume};
 use crate::store::model::{Collation, TableDef};
 use crate::store::snapshot::Metadata;
 use crate::store::table::TableId;
@@ -41,16 +42,19 @@ pub struct StoredTable {
     pub extent: Extent,
     /// Why some of its commits are not in its file and never will be.
     pub lost: Option<String>,
-    /// The operations that are in the journal and not yet in its file.
-    #[serde(skip)]
+    /// The operations that are not yet in its file. They are in the journal, or else stored here.
+    #[serde(default, with = "hex", skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<u8>,
+    /// A damaged table's file is never written, so that the operator can still put a sound one back.
+    #[serde(skip)]
+    pub is_damaged: bool,
 }
 
 impl StoredTable {
     /// A table with no file yet.
     pub fn new(def: Arc<TableDef>, definition_version: u64, counts: Counts) -> Self {
         let (extent, recent) = Default::default();
-        Self { def, definition_version, counts, extent, lost: None, recent }
+        Self { def, definition_version, counts, extent, lost: None, recent, is_damaged: false }
     }
 
     /// The name that users know it by.
@@ -71,29 +75,39 @@ impl StoredTable {
 impl Catalog {
     /// The later of the sound copies, and what is wrong with the other.
     pub fn read(volume: &dyn Volume) -> Result<(Self, Option<String>)> {
-        let (mut best, mut flaws) = (None::<(u64, Vec<u8>)>, Vec::new());
+        let (mut best, mut flaws) = (None::<(u64, Payload)>, Vec::new());
         for name in FILES {
-            let bytes = volume.read(name)?;
-            match bytes.as_deref().map(|bytes| frame::read_whole_file(Kind::Catalog, bytes)) {
-                None => flaws.push(format!("`{name}` is missing")),
-                Some(None) => flaws.push(format!("`{name}` fails its checksum")),
-                Some(Some((number, _))) if best.as_ref().is_some_and(|best| best.0 >= number) => {}
-                Some(Some((number, json))) => best = Some((number, json.into())),
+            let Some(file) = volume.open_existing(name, Access::Read)? else {
+                flaws.push(format!("`{name}` is missing"));
+                continue;
+            };
+            match large_frame::verify(Kind::Catalog, file)? {
+                None => flaws.push(format!("`{name}` fails its checksum")),
+                Some((number, _)) if best.as_ref().is_some_and(|best| best.0 >= number) => {}
+                sound => best = sound,
             }
         }
         let (_, json) = best.ok_or_else(|| Fault::Damage(flaws.join(", and ")))?;
-        let catalog = serde_json::from_slice(&json)
-            .map_err(|cause| Fault::damage(FILES[0], format_args!("is malformed: {cause}")))?;
+        let catalog = serde_json::from_reader(json).map_err(|cause| {
+            if cause.is_io() {
+                io::Error::from(cause).into()
+            } else {
+                Fault::damage(FILES[0], format_args!("is malformed: {cause}"))
+            }
+        })?;
         Ok((catalog, flaws.pop()))
     }
 
     /// Writes both copies under other names, and makes all names durable. Gives the size of one.
     pub fn draft(&mut self, volume: &dyn Volume) -> io::Result<Draft> {
         self.checkpoint += 1;
-        let bytes = frame::whole_file(Kind::Catalog, self.checkpoint, &serde_json::to_vec(self)?);
-        let names = [volume.draft(FILES[0], &bytes)?, volume.draft(FILES[1], &bytes)?];
+        let (first, second) = (volume.start_draft(FILES[0])?, volume.start_draft(FILES[1])?);
+        let bytes =
+            large_frame::write(Kind::Catalog, self.checkpoint, &[&*first.1, &*second.1], |out| {
+                Ok(serde_json::to_writer(out, self)?)
+            })?;
         volume.sync()?;
-        Ok(Draft { names, bytes: bytes.len() as u64 })
+        Ok(Draft { names: [first.0, second.0], bytes })
     }
 
     /// Takes in one entry of a commit. `None` if it is for a table that is not there.

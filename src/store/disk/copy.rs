@@ -25,6 +25,8 @@ use crate::store::table::TableId;
 /// like damage. Damage that shows this many times in a row is real.
 const ATTEMPTS: u32 = 20;
 const ATTEMPT_PAUSE: Duration = Duration::from_millis(10);
+/// A new file system has this folder.
+const LOST_AND_FOUND: &str = "lost+found";
 const MAX_NAME_CHARS: usize = 64;
 
 /// What was found in a data directory.
@@ -101,14 +103,20 @@ fn copy(
         let copy = target.map(|(path, _)| empty_directory(path)).transpose()?;
         let copy = copy.as_ref().map(|directory| directory as &dyn Volume);
         let mut report = Report { tables: Vec::new(), lost_commits: lost, mended };
-        while let Some((id, mut file)) = sources.pop_first() {
-            file.skips_damage = skips_damage;
-            report.tables.push(copy_table(&mut file, id, &mut catalog, copy)?);
-            report.mended.extend(file.mended);
-        }
-        if let Some((copy, (_, add_files))) = copy.zip(target) {
+        let finish = || {
+            while let Some((id, mut file)) = sources.pop_first() {
+                file.skips_damage = skips_damage;
+                report.tables.push(copy_table(&mut file, id, &mut catalog, copy)?);
+                report.mended.extend(file.mended);
+            }
+            let Some((copy, (_, add_files))) = copy.zip(target) else { return Ok(()) };
             add_files()?;
-            version::seal(copy, catalog)?;
+            version::seal(copy, catalog)
+        };
+        if let Err(fault) = finish() {
+            // The directory was empty, so all that is in it is half a copy.
+            copy.map(|copy| version::remove_all(copy, |name| name != LOST_AND_FOUND));
+            return Err(fault);
         }
         Ok(report)
     };
@@ -121,8 +129,7 @@ fn refuse(message: String) -> Fault {
 
 fn empty_directory(path: &Path) -> Result<Directory> {
     let directory = Directory::lock(path)?;
-    // A new file system has that folder.
-    if directory.list()?.iter().any(|name| name != "lost+found") {
+    if directory.list()?.iter().any(|name| name != LOST_AND_FOUND) {
         return Err(refuse(format!("{} is not empty; name a new directory", path.display())));
     }
     Ok(directory)

@@ -106,7 +106,7 @@ impl Files {
     /// extent, a start reads the old one and the journal, which comes to the same.
     fn flush_recent(&mut self, id: TableId) -> io::Result<()> {
         let Some(table) = self.catalog.tables.get_mut(&id) else { return Ok(()) };
-        if !table.recent.is_empty() {
+        if !table.recent.is_empty() && !table.is_damaged {
             self.has_unsynced_names |= table.extent.len == 0;
             table.extent =
                 append(&*self.volume, id, table.extent, |file| table.write_recent(file))?;

@@ -36,7 +36,7 @@ pub struct Header {
     pub number: u64,
     /// Of the payload.
     pub len: u32,
-    checksum: u32,
+    pub checksum: u32,
 }
 
 /// A header as it is stored. All numbers are little-endian.

@@ -83,7 +83,7 @@ fn report(found: &Recovered) {
         tracing::warn!(commit, "dropped a commit that was cut short and never acknowledged");
     }
     for damage in &found.mended {
-        tracing::warn!(damage, "found damage that has cost no data");
+        tracing::warn!(damage, "found damage, and no loss of data");
     }
 }
 
@@ -103,7 +103,11 @@ impl Disk {
             let snapshot = load::load(&*volume, &found.catalog, memory, progress)?;
             Ok((found.catalog, snapshot))
         };
-        let (catalog, snapshot) = read().map_err(|fault| fault.refusal(&*volume))?;
+        let (mut catalog, snapshot) = read().map_err(|fault| fault.refusal(&*volume))?;
+        for (&id, stored) in &mut catalog.tables {
+            stored.is_damaged =
+                snapshot.table_by_id(id).is_some_and(|table| table.damage().is_some());
+        }
         let (files, rewrites) = (Files::new(volume, catalog), Rewrites::default());
         let mut disk =
             Self { files, rewrites, has_failed: false, is_acknowledgement_synced: false };

@@ -21,6 +21,7 @@ mod files;
 mod frame;
 mod handle;
 mod journal;
+mod large_frame;
 mod legacy;
 mod load;
 mod merge;

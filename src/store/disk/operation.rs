@@ -15,6 +15,8 @@ use crate::store::tree::Difference;
 
 /// A value of this size gets a frame of its own.
 const LARGE_VALUE: usize = 64 << 10;
+/// So does one of this size, once the operation has as many bytes as a large value.
+const MIDDLING_VALUE: usize = 4 << 10;
 /// Added to the kind of an operation that has such values.
 const HAS_LARGE: u8 = 0x80;
 
@@ -94,9 +96,10 @@ impl RowFormat {
         large.clear();
         bytes.push(kind as u8);
         let mut large_columns = Vec::new();
-        let mut inline = |column: usize| match cell(column) {
+        let mut inline = |column: usize, so_far: usize| match cell(column) {
             Cell::Bytes(value)
-                if value.len() >= LARGE_VALUE
+                if value.len()
+                    >= if so_far < LARGE_VALUE { LARGE_VALUE } else { MIDDLING_VALUE }
                     && self.key.iter().all(|part| part.column != column) =>
             {
                 large.push(value);
@@ -106,13 +109,15 @@ impl RowFormat {
             small => small,
         };
         if kind == Kind::Put {
-            (0..self.width()).for_each(|column| inline(column).write(bytes));
+            (0..self.width()).for_each(|column| inline(column, bytes.len()).write(bytes));
         } else {
             self.key.iter().for_each(|part| cell(part.column).write(bytes));
         }
         if kind == Kind::Patch {
             write_varint(patched.len(), bytes);
-            patched.iter().for_each(|&column| write_patch(column, inline(column), bytes));
+            patched
+                .iter()
+                .for_each(|&column| write_patch(column, inline(column, bytes.len()), bytes));
         }
         if !large.is_empty() {
             let mut start = vec![kind as u8 | HAS_LARGE];

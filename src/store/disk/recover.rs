@@ -27,7 +27,8 @@ pub struct Recovered {
 
 pub fn recover(volume: &dyn Volume) -> Result<Recovered> {
     // Read first, so that even beside a running server the rest is at least as new.
-    let note = volume.read(ACKNOWLEDGED_FILE)?.unwrap_or_default();
+    let note = volume.read(ACKNOWLEDGED_FILE)?;
+    let (is_missing, note) = (note.is_none(), note.unwrap_or_default());
     let acknowledged = frame::read_whole_file(Kind::Acknowledged, &note).map(|(commit, _)| commit);
     let (catalog, flaw) = Catalog::read(volume)?;
     let mut found =
@@ -37,6 +38,9 @@ pub fn recover(volume: &dyn Volume) -> Result<Recovered> {
     }
     let mut acknowledged = acknowledged.unwrap_or(0);
     if let Some(salt) = found.catalog.journal_salt {
+        if is_missing {
+            found.mended.push(format!("`{ACKNOWLEDGED_FILE}` is missing"));
+        }
         let Some(file) = volume.open_existing(FILE, Access::DirectRead)? else {
             found.lost = Some(format!("`{FILE}` is missing, and may have held commits"));
             return Ok(found);

@@ -25,7 +25,7 @@ pub struct Extent {
     pub salt: u32,
     /// A table that has never had a run has no file.
     pub len: u64,
-    /// The most memory that merging the runs can take.
+    /// The most memory that merging can take for the runs after the first, which a rewrite would save.
     pub merge_bytes: u64,
 }
 
@@ -55,8 +55,8 @@ pub struct TableFile {
 }
 
 impl TableFile {
-    /// Opens the file to go on from `extent`, and cuts off what follows that. A file that has lost its
-    /// end gets zeros there, which stay known as damage.
+    /// Opens the file to go on from `extent`, and cuts off what follows that. A file that has just
+    /// lost its end gets zeros there, which stay known as damage.
     pub fn open(volume: &dyn Volume, id: TableId, mut extent: Extent) -> io::Result<Self> {
         let file = volume.open(&extent.file_name(id), Access::Write)?;
         if file.size()? != extent.len {
@@ -108,7 +108,8 @@ impl TableFile {
         }
         self.flush()?;
         self.extent.len = self.offset;
-        self.extent.merge_bytes += std::mem::take(&mut self.largest_frame) as u64 + CURSOR_BYTES;
+        let cursor_bytes = std::mem::take(&mut self.largest_frame) as u64 + CURSOR_BYTES;
+        self.extent.merge_bytes += if start > 0 { cursor_bytes } else { 0 };
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use super::catalog::{self, Catalog};
 use super::fault::{Fault, Result};
+use super::merge::{Source, read_rows};
 use super::table_file::Extent;
 use super::volume::Volume;
 use super::{journal, legacy};
@@ -34,7 +35,7 @@ pub fn identify(volume: &dyn Volume) -> Result<Format> {
         Ok(VERSION) => Ok(Format::Current),
         Ok(newer) if newer > VERSION => {
             let message = format!(
-                "the data directory {} has format {newer}, and this numapool reads up to format {VERSION}; it was not changed, so start a newer numapool on it",
+                "the data directory {} has format {newer}, and this numapool reads up to format {VERSION}; it was not changed, so start a newer numapool on it. If none has had it, the file `{FILE}` is damaged",
                 volume.path().display()
             );
             Err(Error::new(ErrorKind::Storage, message).into())
@@ -65,12 +66,19 @@ pub fn bring_up_to_date(volume: &dyn Volume) -> Result<()> {
             let old = legacy::Files::open(volume)?;
             tracing::info!("migrating the data directory to format {VERSION}");
             remove_all(volume, is_own_file)?;
-            let converted =
-                old.convert(volume).inspect_err(|_| _ = remove_all(volume, is_own_file));
-            seal(volume, converted?)?;
+            let converted = old.convert(volume).and_then(|catalog| verified(volume, catalog));
+            seal(volume, converted.inspect_err(|_| _ = remove_all(volume, is_own_file))?)?;
         }
     }
     remove_all(volume, legacy::is_own_file)
+}
+
+/// Reads every table of a migration back, while the old files are still there.
+fn verified(volume: &dyn Volume, catalog: Catalog) -> Result<Catalog> {
+    for (&id, table) in &catalog.tables {
+        read_rows(&mut Source::open(volume, id, table)?, table, |_, _| Ok(()))?;
+    }
+    Ok(catalog)
 }
 
 /// Finishes a directory whose tables' files are written and synced.
@@ -81,17 +89,24 @@ pub fn seal(volume: &dyn Volume, mut catalog: Catalog) -> Result<()> {
 }
 
 fn write_version(volume: &dyn Volume) -> Result<()> {
-    let draft = volume.draft(FILE, format!("{VERSION}\n").as_bytes())?;
+    let (draft, file) = volume.start_draft(FILE)?;
+    file.write_at(0, format!("{VERSION}\n").as_bytes())?;
+    file.sync()?;
     volume.rename(&draft, FILE)?;
     Ok(volume.sync()?)
 }
 
-fn remove_all(volume: &dyn Volume, is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
+pub fn remove_all(volume: &dyn Volume, is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
     let unwanted: Vec<_> = volume.list()?.into_iter().filter(|name| is_unwanted(name)).collect();
     if !unwanted.is_empty() {
         // A run that was killed may have left the names that justify this unsynced.
         volume.sync()?;
         unwanted.iter().try_for_each(|name| volume.remove(name))?;
+        tracing::info!(
+            files = unwanted.len(),
+            first = unwanted[0],
+            "removed files that are out of use"
+        );
         volume.sync()?;
     }
     Ok(())

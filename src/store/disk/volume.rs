@@ -69,12 +69,10 @@ impl dyn Volume + '_ {
         file.read_at(0, &mut bytes).map(|()| Some(bytes))
     }
 
-    /// Writes and syncs a file that is to be renamed to `name`, and gives its own name.
-    pub(super) fn draft(&self, name: &str, bytes: &[u8]) -> io::Result<String> {
+    /// Opens an empty file that is to be renamed to `name`, and gives its own name with it.
+    pub(super) fn start_draft(&self, name: &str) -> io::Result<(String, Box<dyn VolumeFile>)> {
         let draft = format!("{name}.new");
         let file = self.open(&draft, Access::Write)?;
-        file.resize(0)?;
-        file.write_at(0, bytes)?;
-        file.sync().map(|()| draft)
+        file.resize(0).map(|()| (draft, file))
     }
 }

@@ -18,6 +18,9 @@ use crate::topology::{NodeBuffer, NodeId};
 const LINE: usize = 64;
 /// Sizes are rounded up to this, so that a freed block usually fits the next one.
 const GRANULE: usize = 256;
+/// A block of over this share of a chunk gets one to itself. In a shared one it could leave a large gap.
+const OWN_CHUNK_SHARE: usize = 16;
+const PAGE: usize = 4096;
 /// A smaller arena is not worth a spare chunk.
 const LARGE_ARENA: usize = 32 << 20;
 
@@ -47,7 +50,7 @@ impl Arena {
     /// The free bytes beyond those that growth leaves: the newest chunk's rest, and a spare chunk.
     pub fn waste(&self) -> u64 {
         let mapped = self.mapped();
-        mapped.saturating_sub(self.used() + 2 * Space::chunk_len(mapped as usize, 1) as u64)
+        mapped.saturating_sub(self.used() + 2 * Space::chunk_len(mapped as usize) as u64)
     }
 
     /// Runs `change` under the lock. Chunks that it returns are unmapped after it, as that is slow.
@@ -63,7 +66,7 @@ impl Arena {
         if self.space.lock().has_empty_chunk() {
             return;
         }
-        let len = Space::chunk_len(self.mapped() as usize, 1);
+        let len = Space::chunk_len(self.mapped() as usize);
         if let Ok(mut chunk) = NodeBuffer::new(len, self.memory) {
             chunk.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
             self.change(|space| space.add_chunk(chunk));
@@ -94,16 +97,18 @@ impl Arena {
         fill: impl FnOnce(&mut [u8]),
     ) -> io::Result<(Block, bool)> {
         u32::try_from(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
-        let size = (LINE + len).next_multiple_of(GRANULE);
+        let chunk_len = Space::chunk_len(self.mapped() as usize);
+        let is_alone = len > chunk_len / OWN_CHUNK_SHARE;
+        let size = (LINE + len).next_multiple_of(if is_alone { PAGE } else { GRANULE });
         let (place, start, grows) = self.change(|space| {
-            let place = match space.find(size) {
-                Some(place) => place,
-                None => {
-                    let len = Space::chunk_len(space.mapped(), size);
-                    space.add_chunk(NodeBuffer::new(len, self.memory)?)
-                }
+            let place = if is_alone {
+                space.add_chunk(NodeBuffer::new(size, self.memory)?)
+            } else if let Some(place) = space.find(size) {
+                place
+            } else {
+                space.add_chunk(NodeBuffer::new(chunk_len, self.memory)?)
             };
-            let grows = space.is_empty_chunk(place.0) && space.mapped() >= LARGE_ARENA;
+            let grows = !is_alone && space.is_empty_chunk(place.0) && space.mapped() >= LARGE_ARENA;
             self.used.fetch_add(size as u64, Ordering::Relaxed);
             io::Result::Ok((place, space.take(place, size), grows))
         })?;

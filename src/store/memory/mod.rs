@@ -39,6 +39,8 @@ pub(super) struct Memory {
     nodes: Vec<(NodeId, Arc<Arena>)>,
     placement: TablePlacement,
     limit: AtomicU64,
+    /// The bytes of all [`Charge`]s.
+    charged: AtomicU64,
     /// Moves on with each [`Mark`], so that a block's birth says whether it is older than one.
     clock: AtomicU64,
     /// Oldest first.
@@ -47,6 +49,18 @@ pub(super) struct Memory {
     /// Held while discarded things are freed, so that a writer can wait for their memory.
     freeing: Mutex<()>,
     pager: Sender<Job>,
+}
+
+/// Memory outside the arenas that counts against the limit.
+pub(super) struct Charge {
+    memory: Arc<Memory>,
+    bytes: u64,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.memory.charged.fetch_sub(self.bytes, Relaxed);
+    }
 }
 
 /// The chunks that blocks are to be copied out of. Dropping it ends their evacuation.
@@ -64,6 +78,7 @@ impl Memory {
             nodes: plan.nodes.iter().map(|node| (node.id, Arena::new(node.memory))).collect(),
             placement: plan.tables.clone(),
             limit: u64::MAX.into(),
+            charged: 0.into(),
             clock: 0.into(),
             reclaimable: Mutex::default(),
             discarded: Mutex::default(),
@@ -107,14 +122,20 @@ impl Memory {
         self.homes() > 1 && self.placement.policy(database, table, bytes) == TablePolicy::Replicate
     }
 
-    /// The bytes in blocks.
-    pub fn used(&self) -> u64 {
-        self.arenas().map(Arena::used).sum()
+    /// Counts `bytes` of the heap as used, for as long as the result is kept.
+    pub fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
+        self.charged.fetch_add(bytes as u64, Relaxed);
+        Charge { memory: self.clone(), bytes: bytes as u64 }
     }
 
-    /// The bytes in chunks.
+    /// The bytes in blocks and charges.
+    pub fn used(&self) -> u64 {
+        self.arenas().map(Arena::used).sum::<u64>() + self.charged.load(Relaxed)
+    }
+
+    /// The bytes in chunks and charges.
     pub fn mapped(&self) -> u64 {
-        self.arenas().map(Arena::mapped).sum()
+        self.arenas().map(Arena::mapped).sum::<u64>() + self.charged.load(Relaxed)
     }
 
     /// The bytes in gaps between blocks, beyond those that growth leaves.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::topology::NodeBuffer;
 
 const HUGE_PAGE: usize = 2 << 20;
-const LARGEST_CHUNK: usize = 256 << 20;
+const LARGEST_CHUNK: usize = 512 << 20;
 
 /// Where a piece of the arena is: a chunk's number, and an offset in it.
 pub type Place = (u64, usize);
@@ -35,10 +35,9 @@ pub struct Space {
 
 impl Space {
     /// The length of the next chunk. Chunks grow with the arena, to stay far below the kernel's
-    /// limit on mappings. A larger block gets a chunk of its exact size, which no small block can
-    /// then keep from being given back.
-    pub fn chunk_len(mapped: usize, least: usize) -> usize {
-        (mapped / 64).clamp(1, LARGEST_CHUNK).next_multiple_of(HUGE_PAGE).max(least)
+    /// limit on mappings.
+    pub fn chunk_len(mapped: usize) -> usize {
+        (mapped / 64).clamp(1, LARGEST_CHUNK).next_multiple_of(HUGE_PAGE)
     }
 
     pub fn mapped(&self) -> usize {
@@ -105,7 +104,7 @@ impl Space {
         // An empty chunk stays if it is all the room there is, or each commit would map it again.
         let room_elsewhere = self.mapped - self.used - size >= HUGE_PAGE / 2;
         let chunk = self.chunk(number);
-        if chunk.used == 0 && (room_elsewhere || chunk.closed || size > HUGE_PAGE) {
+        if chunk.used == 0 && (room_elsewhere || chunk.closed || size != HUGE_PAGE) {
             return self.remove_chunk(number);
         }
         None

@@ -44,6 +44,14 @@ impl Column {
             comment: String::new(),
         }
     }
+
+    /// About the bytes that it takes, with its strings.
+    pub(in crate::store) fn memory(&self) -> usize {
+        let labels = if let ColumnType::Enum { labels, .. } = &self.ty { &labels[..] } else { &[] };
+        let labels: usize = labels.iter().map(|label| size_of_val(label) + label.len()).sum();
+        let default = if let ColumnDefault::Literal(text) = &self.default { text.len() } else { 0 };
+        size_of::<Self>() + self.name.len() + self.comment.len() + default + labels
+    }
 }
 
 /// One column of a key.

@@ -95,6 +95,11 @@ impl Layout {
         if self.tails.is_some() { &LONG } else { &SHORT }
     }
 
+    /// About the heap that it takes.
+    pub fn memory(&self) -> usize {
+        size_of_val(&self.fields[..])
+    }
+
     pub fn holds(&self, column: usize) -> bool {
         self.fields.get(column).is_some_and(Option::is_some)
     }

@@ -23,6 +23,13 @@ impl<'a> RowVersion<'a> {
         }
     }
 
+    /// The bytes of the strings in its first so many `columns`.
+    pub fn string_bytes(&self, columns: usize) -> usize {
+        let length =
+            |column| if let Cell::Bytes(bytes) = self.cell(column) { bytes.len() } else { 0 };
+        (0..columns).map(length).sum()
+    }
+
     pub fn set(&mut self, column: usize, cell: Cell<'a>) {
         match self {
             Self::Stored(_, patch) => match patch.binary_search_by_key(&column, |cell| cell.0) {

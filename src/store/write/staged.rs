@@ -11,6 +11,8 @@ use crate::store::tree::MARKED_LEAF_BYTES;
 
 /// Fewer bytes of changes are not worth a pass over the trees.
 const LEAST_BATCH: u64 = 512 << 10;
+/// A row of this size is checked against the memory limit before it is copied.
+const LARGE_ROW: usize = 1 << 20;
 
 /// The primary keys of the rows that a statement wrote, or would have if they had differed.
 #[derive(Clone, Default)]
@@ -50,6 +52,12 @@ impl WrittenKeys {
             rest.split_off(..len)
         })
     }
+}
+
+/// Fails if the copies of a row with so many `bytes`, on its way to the tree, would pass the memory limit.
+pub fn ensure_room_for_row(table: &Table, bytes: usize) -> Result<()> {
+    // It is encoded, staged and then put in the tree.
+    if bytes < LARGE_ROW { Ok(()) } else { table.memory().ensure_room(3 * bytes as u64) }
 }
 
 /// What a statement has made of its table.
@@ -170,6 +178,12 @@ impl Staged {
                     self.conflict = Some(number);
                     return Err(table.duplicate(index, |column| new.cell(column)));
                 }
+            }
+        }
+        if let Some(new @ (RowVersion::Stored(..) | RowVersion::New(_, None))) = new {
+            write_old_key(0, old_key);
+            if *old_key != keys[0] {
+                ensure_room_for_row(table, new.string_bytes(table.def.columns.len()))?;
             }
         }
         for (number, index) in table.indexes.iter().enumerate() {

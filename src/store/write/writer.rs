@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::auto_increment::Reservation;
 use super::row_version::RowVersion;
-use super::staged::{Staged, Written};
+use super::staged::{Staged, Written, ensure_room_for_row};
 use crate::store::error::{Error, ErrorKind, Result};
 use crate::store::model::{Cell, Collation, KeyPart, OwnedValue, Value, read_patch, write_patch};
 use crate::store::table::{Table, TableId};
@@ -16,8 +16,6 @@ const QUICK_BYTES: u64 = 256 << 10;
 const MOST_WAITING: u64 = 1 << 20;
 /// More than the leaf and the branches that one change can copy.
 const COPIED_PER_CHANGE: u64 = 32 << 10;
-/// A row of this size is checked against the memory limit before it is copied.
-const LARGE_ROW: usize = 1 << 20;
 /// A shorter patch is not worth measuring its row for: a row's other values may be very many.
 const LONG_PATCH: usize = 1024;
 
@@ -243,9 +241,7 @@ impl TableWriter {
         read_patch(&patch, &mut cells).expect("the store wrote this patch");
         cells.iter().for_each(|&(column, cell)| new.set(column, cell));
         if patch.len() >= LONG_PATCH {
-            let length =
-                |column| if let Cell::Bytes(bytes) = new.cell(column) { bytes.len() } else { 0 };
-            check_size((0..table.def.columns.len()).map(length).sum(), self.max_row_bytes)?;
+            check_size(new.string_bytes(table.def.columns.len()), self.max_row_bytes)?;
         }
         staged
             .replace(table, Some(&old), Some(&new))
@@ -268,12 +264,8 @@ impl TableWriter {
             return Err(Error::new(ErrorKind::ColumnCount, message));
         }
         let bytes: usize = values.into_iter().filter_map(|value| Some(value.bytes()?.len())).sum();
-        if bytes < LARGE_ROW {
-            return Ok(());
-        }
         check_size(bytes, self.max_row_bytes)?;
-        // It is encoded, staged and then put in the tree.
-        self.table.memory().ensure_room(self.staged.bytes() + 3 * bytes as u64)
+        ensure_room_for_row(&self.table, bytes)
     }
 
     fn write_key<'v>(&mut self, value: impl Fn(usize) -> Value<'v>) -> Result<()> {
@@ -329,7 +321,8 @@ fn pass_id(reservation: &mut Reservation, table: &Table, column: usize, cell: Ce
 /// duplicate, the error must be one that no IGNORE or REPLACE acts on.
 #[cold]
 fn confirm(error: Error, table: &Table, staged: &mut Staged, new: &RowVersion<'_>) -> Error {
-    let index = &table.indexes[staged.conflict().expect("only a duplicate is refused")];
+    let duplicate = staged.conflict().filter(|_| error.kind() == ErrorKind::Duplicate);
+    let Some(index) = duplicate.map(|number| &table.indexes[number]) else { return error };
     if index.parts().iter().all(|part| part.prefix.is_none()) {
         return error;
     }
