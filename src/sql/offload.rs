@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::error::{Result, SqlError};
+use super::memory::{Reservation, WorkingMemory};
 use super::process::Watch;
 use crate::{JoinError, spawn_blocking, yield_now};
 
@@ -45,6 +46,8 @@ thread_local! {
     /// What the current poll has spent.
     static SPENT: Cell<Cost> = const { Cell::new(0.0) };
     static WATCH: RefCell<Option<Watch>> = const { RefCell::new(None) };
+    /// What [`hold`] has reserved under that watch.
+    static HELD: RefCell<Reservation> = RefCell::default();
 }
 
 /// Calls `restore` when dropped, so that a panic leaves no thread-local behind.
@@ -173,7 +176,12 @@ pub(super) fn is_off_worker() -> bool {
 /// Calls `work`, during which [`check`] asks `watch`.
 pub(super) fn watching<T>(watch: Watch, work: impl FnOnce() -> T) -> T {
     let mut outer = WATCH.replace(Some(watch));
-    let _restore = OnDrop(|| WATCH.set(outer.take()));
+    let _restore = OnDrop(|| {
+        if outer.is_none() {
+            HELD.take();
+        }
+        WATCH.set(outer.take());
+    });
     work()
 }
 
@@ -187,6 +195,19 @@ pub(super) async fn watched<F: Future>(watch: &Watch, work: F) -> F::Output {
 #[inline]
 pub(super) fn check() -> Result<()> {
     WATCH.with_borrow(|watch| watch.as_ref().map_or(Ok(()), Watch::check))
+}
+
+/// Counts `bytes`, which one row needs for a moment, against the working memory. On a worker nothing is
+/// counted, since rows there are small and workers are few. Any number of statements may be off them.
+#[inline]
+pub(super) fn hold(bytes: usize) -> Result<()> {
+    if bytes <= WorkingMemory::UNCOUNTED {
+        return Ok(());
+    }
+    WATCH.with_borrow(|watch| {
+        let Some(watch) = watch else { return Ok(()) };
+        HELD.with_borrow_mut(|held| held.grow_to(bytes, watch.account()))
+    })
 }
 
 /// Announces work that cannot yield. It fails with [`SqlError::heavy`] if that is too much for a worker,

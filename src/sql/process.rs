@@ -8,6 +8,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::error::{Result, SqlError};
+use super::memory::WorkingMemory;
 use crate::store::Pinned;
 
 /// How much of a statement `SHOW PROCESSLIST` keeps.
@@ -32,6 +33,7 @@ pub struct Login {
 
 pub(super) struct Process {
     pub login: Login,
+    account: Arc<WorkingMemory>,
     killed: AtomicBool,
     disconnect: Box<dyn Fn() + Send + Sync>,
     activity: Mutex<Activity>,
@@ -49,10 +51,14 @@ pub(super) struct Activity {
 }
 
 impl Process {
-    pub fn new(login: Login, disconnect: Box<dyn Fn() + Send + Sync>) -> Self {
+    pub fn new(
+        login: Login,
+        account: Arc<WorkingMemory>,
+        disconnect: Box<dyn Fn() + Send + Sync>,
+    ) -> Self {
         let (killed, activity) = Default::default();
         let last_active = AtomicU64::new(CLOCK.raw()).into();
-        Self { login, killed, disconnect, activity, last_active }
+        Self { login, account, killed, disconnect, activity, last_active }
     }
 
     #[inline]
@@ -132,6 +138,11 @@ impl Watch {
     /// A watch that also stops the statement when a writer wants the memory of its snapshot.
     pub fn with_lease(&self, lease: &Pinned) -> Self {
         Self { lease: Some(lease.clone()), ..self.clone() }
+    }
+
+    /// The working memory of the statement's user.
+    pub fn account(&self) -> &Arc<WorkingMemory> {
+        &self.process.account
     }
 
     pub fn show_state(&self, state: &'static str) -> ShownState<'_> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::error::{Result, SqlError};
 use super::exec::emit::Results;
@@ -160,8 +161,13 @@ pub trait RowSink: Send {
         async { Err(SqlError::unsupported("LOAD DATA without a client")) }
     }
 
-    /// Appends the next piece of the requested file to `into`, or returns false at its end.
-    fn read_file(&mut self, _into: &mut Vec<u8>) -> impl Future<Output = Result<bool>> + Send {
+    /// Appends the next piece of the requested file to `into`, or returns false at its end. The
+    /// client has already kept other writers waiting in vain for the time `wasted`.
+    fn read_file(
+        &mut self,
+        _into: &mut Vec<u8>,
+        _wasted: Duration,
+    ) -> impl Future<Output = Result<bool>> + Send {
         async { Ok(false) }
     }
 }

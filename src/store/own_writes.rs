@@ -15,6 +15,9 @@ use super::write::{Staged, WrittenKeys};
 /// The most bytes of keys that a transaction keeps.
 const MAX_KEPT: usize = 4 * WrittenKeys::MOST;
 
+/// So many index entries are copied in about a millisecond.
+const FEW_ENTRIES: usize = 64;
+
 #[derive(Default)]
 pub(super) struct OwnWrites {
     /// What each statement wrote.
@@ -52,6 +55,19 @@ impl OwnWrites {
         self.copies.retain(|_, (_, done)| *done <= statements);
     }
 
+    /// Whether [`over`](Self::over) has no more than a few small rows to copy.
+    pub fn are_few(&self, old: Option<&Table>, base: Option<&Table>, latest: &Table) -> bool {
+        if old.zip(base).is_some_and(|(old, base)| old.rows_version == base.rows_version) {
+            return true;
+        }
+        let done = self.copies.get(&latest.id()).map_or(0, |(_, done)| *done);
+        let written = self.statements[done..].iter().filter(|(id, _)| *id == latest.id());
+        let mut keys = written.flat_map(|(_, keys)| keys.iter());
+        let is_small = |key| latest.primary().get(key).is_none_or(|row| !row.has_large_values());
+        keys.by_ref().take(FEW_ENTRIES / latest.indexes.len()).all(is_small)
+            && keys.next().is_none()
+    }
+
     /// The table `old` with the writes that lead from `base` to `latest`, unless that is `latest`.
     pub fn over(
         &mut self,
@@ -59,6 +75,7 @@ impl OwnWrites {
         base: Option<&Table>,
         latest: &Table,
         allowance: Allowance,
+        interrupt: Interrupt,
     ) -> Result<Option<Table>> {
         let lost = |why: &str| {
             let name = &latest.def.name;
@@ -80,7 +97,7 @@ impl OwnWrites {
         if size.is_none_or(|size| size > WrittenKeys::MOST) {
             return Err(lost("others changed it before this transaction's large write"));
         }
-        let mut staged = Staged::new(table, allowance, Interrupt::default());
+        let mut staged = Staged::new(table, allowance, interrupt);
         staged.copy_rows(table, latest, written.flat_map(WrittenKeys::iter)).map_err(|error| {
             match error.kind() {
                 ErrorKind::Duplicate => lost("two of its rows would share a unique key"),

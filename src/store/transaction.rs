@@ -69,12 +69,22 @@ impl Transaction {
         let latest = table_of(&self.snapshot, id)?;
         let (old, base) = (earlier.table_by_id(id), self.base.table_by_id(id));
         let allowance = Allowance { transaction: self.began, statement: self.memory().mark() };
-        let Some(table) = self.own_writes.over(old, base, latest, allowance)? else {
+        let Some(table) =
+            self.own_writes.over(old, base, latest, allowance, self.interrupt.clone())?
+        else {
             return Ok(self.read());
         };
         let mut snapshot = Snapshot::clone(&self.snapshot);
         snapshot.replace_table(table);
         Ok(Arc::new(snapshot).into())
+    }
+
+    /// Whether [`read_over`](Self::read_over) will return without a long pause.
+    pub fn reads_over_quickly(&self, earlier: &Snapshot, id: TableId) -> bool {
+        let (old, base) = (earlier.table_by_id(id), self.base.table_by_id(id));
+        self.snapshot
+            .table_by_id(id)
+            .is_none_or(|latest| self.own_writes.are_few(old, base, latest))
     }
 
     /// Has long work ask `is_due` now and then, and fail once that says true.

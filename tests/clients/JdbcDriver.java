@@ -27,6 +27,13 @@ public class JdbcDriver {
       show(byId.executeQuery());
     }
 
+    plain.execute("DROP TABLE IF EXISTS texts");
+    plain.execute("CREATE TABLE texts (a TINYTEXT, b TEXT, c MEDIUMTEXT) CHARSET utf8mb4");
+    ResultSetMetaData texts = plain.executeQuery("SELECT * FROM texts").getMetaData();
+    for (int column = 1; column <= 3; column++) {
+      System.out.println(texts.getColumnTypeName(column) + " " + texts.getPrecision(column));
+    }
+
     plain.execute("DROP TABLE IF EXISTS visits");
     plain.execute("CREATE TABLE visits (id INT AUTO_INCREMENT PRIMARY KEY, page VARCHAR(20) UNIQUE, seen DATETIME(3))");
     db.setAutoCommit(false);

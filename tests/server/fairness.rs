@@ -6,6 +6,7 @@ use std::time::Duration;
 use mysql::Conn;
 use mysql::prelude::Queryable;
 
+use crate::raw::Raw;
 use crate::support::{Server, rows, wait_for};
 use crate::{code, table};
 
@@ -116,4 +117,38 @@ fn the_process_list_counts_a_sleep_from_the_last_command() {
             (listed(&mut viewer, id).0 == 0).then_some(())
         });
     }
+}
+
+#[test]
+fn a_load_that_brings_no_rows_does_not_keep_the_writers_lock() {
+    for (limit, is_killed) in [("1s", false), ("1h", true)] {
+        let server = Server::with_config(&format!("server.limits.idle_transaction = '{limit}'"));
+        let mut root = table(&server, 1);
+        let mut loader = Raw::root(server.port, 0);
+        loader.command(3, b"LOAD DATA LOCAL INFILE 'f' INTO TABLE app.t").receive();
+        if is_killed {
+            root.query_drop(format!("KILL QUERY {}", root.connection_id() + 1)).unwrap();
+        }
+        thread::scope(|scope| {
+            let write = scope.spawn(|| root.query_drop("DELETE FROM t").unwrap());
+            while !write.is_finished() && !is_killed && !loader.has_reply() {
+                loader.send(b"\n");
+                thread::sleep(Duration::from_millis(300));
+            }
+        });
+    }
+}
+
+#[test]
+fn strings_that_rows_build_count_against_the_working_memory() {
+    let server = Server::with_config("server.limits.working_memory = '16MiB'");
+    let mut root = table(&server, 0);
+    root.query_drop("CREATE TABLE big (id INT PRIMARY KEY, s LONGTEXT)").unwrap();
+    root.exec_drop("INSERT INTO big VALUES (1, ?)", ("a".repeat(2 << 20),)).unwrap();
+    assert_eq!(rows(&mut root, "SELECT CONCAT(s, s) IS NULL FROM big"), ["0"]);
+    let six = "CONCAT(s, s, s, s, s, s)";
+    for sql in [format!("SELECT {six} IS NULL FROM big"), format!("UPDATE big SET s = {six}")] {
+        assert_eq!(code(root.query::<u8, _>(sql)), 1041);
+    }
+    server.wait_for_metric("numapool_working_memory_used_bytes", 0.0);
 }

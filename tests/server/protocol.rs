@@ -301,3 +301,12 @@ fn a_login_may_name_any_collation_of_a_character_set_that_the_server_has() {
     const GBK: u8 = 28;
     assert_eq!(log_in(GBK).error(), 1115);
 }
+
+#[test]
+fn an_error_comes_in_the_clients_character_set() {
+    let server = Server::start();
+    let mut client = Raw::root(server.port, 0);
+    client.command(3, b"SET NAMES latin1").receive();
+    let error = client.command(3, b"SELECT caf\xE9").receive();
+    assert!(error.windows(6).any(|name| name == b"'caf\xE9'"), "{}", error.escape_ascii());
+}

@@ -1,6 +1,7 @@
 //! An engine in this process, on two synthetic nodes that keep their own tasks, and sessions on it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use numapool::sql::{Collected, Engine, Limits, Login, RowSink, Session, SqlError};
 use numapool::store::{Options, Store};
@@ -150,7 +151,7 @@ impl RowSink for Probe<'_> {
         Ok(())
     }
 
-    async fn read_file(&mut self, into: &mut Vec<u8>) -> Result<bool, SqlError> {
+    async fn read_file(&mut self, into: &mut Vec<u8>, _: Duration) -> Result<bool, SqlError> {
         let (chunk, rest) = self.file.split_at(self.chunk.min(self.file.len()));
         into.extend_from_slice(chunk);
         self.file = rest;

@@ -220,3 +220,28 @@ fn kill_stops_the_building_of_an_index() {
     assert_eq!(client.run("SHOW INDEX FROM t WHERE Key_name = 'by_text'"), "");
     assert!(!client.session.holds_writer());
 }
+
+#[test]
+fn writes_and_reads_of_them_leave_the_workers_for_a_large_value() {
+    let database = Database::new();
+    let mut client = with_one_long_value(&database, 1000, 5 << 20);
+    let mut other = database.login("root");
+    let upsert = |set| format!("INSERT INTO big (id) VALUES (7) ON DUPLICATE KEY UPDATE {set}");
+    for (sql, is_heavy) in
+        [(upsert("k = k + 1"), false), (upsert("s = s"), true), (upsert("id = id"), true)]
+    {
+        let result;
+        (client, result) = block_on(start(client, 0, &sql, None)).unwrap();
+        assert_eq!(result.unwrap().left_workers, is_heavy, "{sql}");
+    }
+    for (rows, is_heavy) in [("id = 8", false), ("id = 7", true), ("id > 500", true)] {
+        client.run("BEGIN; SELECT COUNT(*) FROM big");
+        other.run("UPDATE big SET k = k + 1 WHERE id = 0");
+        client.run(&format!("UPDATE big SET k = k + 1 WHERE {rows}"));
+        let result;
+        (client, result) =
+            block_on(start(client, 0, "SELECT k FROM big WHERE id = 1", None)).unwrap();
+        assert_eq!(result.unwrap().left_workers, is_heavy, "{rows}");
+        client.run("COMMIT");
+    }
+}

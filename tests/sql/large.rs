@@ -85,14 +85,14 @@ fn parse_trees_and_variables_draw_on_the_working_memory() {
 }
 
 #[test]
-fn an_update_counts_its_values_once() {
+fn an_update_counts_its_values_with_their_two_copies() {
     let database = Database::new();
     let mut client = database.with_rows(3);
     client.run("CREATE TABLE b (v LONGTEXT); INSERT INTO b VALUES ('')");
-    database.engine.set_limits(Limits { max_working_memory: 4 * MIB, ..Limits::default() });
+    database.engine.set_limits(Limits { max_working_memory: 10 * MIB, ..Limits::default() });
     let update = |bytes| format!("UPDATE b SET v = '{}'", "a".repeat(bytes));
     client.run(&update(3 * MIB));
-    assert_eq!(client.error(&update(5 * MIB)).code(), 1041);
+    assert_eq!(client.error(&update(4 * MIB)).code(), 1041);
     assert_eq!(database.engine.working_memory().used(), 0);
 }
 

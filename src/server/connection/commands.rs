@@ -102,7 +102,7 @@ impl<'a> Connection<'a> {
                 Err(error) if wire::is_untold(&error) => break error,
                 Err(error) => {
                     self.session.clean_up();
-                    self.wire.write_error(&error);
+                    self.wire.write_error(&error, self.session.status());
                     self.session.record_error(error);
                 }
             }

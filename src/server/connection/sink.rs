@@ -1,6 +1,7 @@
 //! Carries one statement's result to the client, and a client's file to the statement.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::stream::gone;
 use super::wire::Wire;
@@ -97,7 +98,9 @@ impl RowSink for Sink<'_> {
 
     /// The statement holds the writer's lock meanwhile, so a silent client counts as an idle
     /// transaction. A failure leaves the stream in the middle of a file, and so ends the connection.
-    async fn read_file(&mut self, into: &mut Vec<u8>) -> Result<bool, SqlError> {
+    async fn read_file(&mut self, into: &mut Vec<u8>, wasted: Duration) -> Result<bool, SqlError> {
+        let left =
+            self.limits.idle_transaction.0.checked_sub(wasted).ok_or_else(SqlError::client_gone)?;
         let read = async {
             let first = self.wire.read_fragment(into, FULL_FRAGMENT).await?;
             let mut last = first;
@@ -107,6 +110,6 @@ impl RowSink for Sink<'_> {
             }
             Ok::<_, SqlError>(first > 0)
         };
-        timeout(self.limits.idle_transaction.0, read).await.map_err(gone)?.map_err(gone)
+        timeout(left, read).await.map_err(gone)?.map_err(gone)
     }
 }

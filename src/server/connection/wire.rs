@@ -16,7 +16,7 @@ use crate::server::mysql::compressed::Algorithm;
 use crate::server::mysql::frame::{self, Outbox};
 use crate::server::mysql::reply;
 use crate::server::stats;
-use crate::sql::{SqlError, WorkingMemory};
+use crate::sql::{SqlError, Status, WorkingMemory};
 use crate::time::timeout;
 
 /// How long a closing connection waits for its client to read the last error.
@@ -154,9 +154,9 @@ impl Wire {
         Ok(())
     }
 
-    pub(super) fn write_error(&mut self, error: &SqlError) {
+    pub(super) fn write_error(&mut self, error: &SqlError, status: Status) {
         stats::count_error(error.code());
-        reply::error(&mut self.out, error);
+        reply::error(&mut self.out, error, status);
     }
 
     /// Ends the connection with `error`. Closing a socket with unread input would reset it, and
@@ -168,7 +168,7 @@ impl Wire {
             stats::count_error(error.code());
             tracing::error!(%error, "a commit's outcome is unknown; closing its connection");
         } else {
-            self.write_error(error);
+            self.write_error(error, Status::default());
         }
         let farewell = async {
             self.flush(LINGER).await.ok()?;

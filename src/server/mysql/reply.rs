@@ -52,14 +52,14 @@ pub fn ok(out: &mut Outbox, status: Status) {
 }
 
 /// Reports a failure.
-pub fn error(out: &mut Outbox, error: &SqlError) {
+pub fn error(out: &mut Outbox, error: &SqlError, status: Status) {
     let message = error.message();
     out.packet(|out| {
         out.push(0xff);
         out.extend(error.code().to_le_bytes());
         out.push(b'#');
         out.extend(error.sqlstate().as_bytes());
-        out.extend(&message.as_bytes()[..message.floor_char_boundary(MAX_MESSAGE)]);
+        out.extend(&*status.encode(&message[..message.floor_char_boundary(MAX_MESSAGE)]));
     });
 }
 

@@ -30,17 +30,21 @@ pub fn apply<'a>(
             result.bytes().map_or(Ok(()), |text| value.check_as_string(text))?;
             result
         }
-        Cast::Number if let Some(exact) = value.bytes().and_then(exact_number) => exact,
-        Cast::Number | Cast::Double => match value {
+        Cast::Number | Cast::NumberOrBlank
+            if let Some(exact) = value.bytes().and_then(exact_number) =>
+        {
+            exact
+        }
+        Cast::Number | Cast::NumberOrBlank | Cast::Double => match value {
             // A write must not take 'abc' for 0, or `DELETE ... WHERE name = 0` would empty a table.
-            Value::Text(text) | Value::Bytes(text) if strict && !is_number(text) => {
+            Value::Text(text) | Value::Bytes(text) if strict && !is_number(text, cast) => {
                 return Err(SqlError::new(
                     1292,
                     "22007",
                     format!("Truncated incorrect DOUBLE value: '{}'", excerpt(text)),
                 ));
             }
-            _ if *cast == Cast::Number
+            _ if *cast != Cast::Double
                 && let Some(exact) = value.to_decimal() =>
             {
                 Value::Decimal(exact)
@@ -129,9 +133,9 @@ fn all_digits(number: f32) -> f64 {
     shortest.filter(restores).unwrap_or(number.into())
 }
 
-fn is_number(text: &[u8]) -> bool {
+fn is_number(text: &[u8], cast: &Cast) -> bool {
     let text = text.trim_ascii();
-    text.is_empty()
+    text.is_empty() && *cast != Cast::Number
         || str::from_utf8(text).is_ok_and(|text| text.parse::<f64>().is_ok_and(f64::is_finite))
 }
 

@@ -63,8 +63,7 @@ impl Results {
         out
     }
 
-    #[inline]
-    pub fn collation(self) -> Option<Collation> {
+    fn collation(self) -> Option<Collation> {
         match self {
             Self::Utf8mb4 => Some(Collation::default()),
             Self::Utf8mb3 => Some(Collation::Utf8mb3GeneralCi),

@@ -72,11 +72,12 @@ impl<'a> Frame<'a> {
                 Ok(Value::DateTime(self.params.now().truncate(*digits), *digits))
             }
             Expr::Aggregate(_) => unreachable!("grouping replaces every aggregate with a column"),
-            Expr::Cast(Cast::Lower, _) if self.arena.allocated_bytes() > MAX_BUILT_BYTES => {
-                Err(SqlError::query_memory(MAX_BUILT_BYTES))
-            }
             Expr::Cast(cast, inner) => {
-                cast::apply(cast, self.operand(inner)?, self.params.strict, self.arena)
+                let value = self.operand(inner)?;
+                if *cast == Cast::Lower {
+                    self.admit(value.bytes().map_or(0, <[u8]>::len))?;
+                }
+                cast::apply(cast, value, self.params.strict, self.arena)
             }
             Expr::Arithmetic(operator, domain, pair) => arithmetic::apply(
                 *operator,
@@ -158,13 +159,21 @@ impl<'a> Frame<'a> {
         Ok(result)
     }
 
+    /// Fails if there is no room to build a string of `len` bytes, and to copy it to the arena.
+    #[inline]
+    fn admit(&self, len: usize) -> Result<()> {
+        let built = self.arena.allocated_bytes() + len;
+        if built > MAX_BUILT_BYTES {
+            return Err(SqlError::query_memory(MAX_BUILT_BYTES));
+        }
+        offload::hold(built + len)
+    }
+
     fn concat(&self, binary: bool, parts: &'a [Expr]) -> Result<Value<'a>> {
         let mut text = Vec::new();
         for part in parts {
             let Some(part) = self.value(part)?.bytes() else { return Ok(Value::Null) };
-            if self.arena.allocated_bytes() + text.len() + part.len() > MAX_BUILT_BYTES {
-                return Err(SqlError::query_memory(MAX_BUILT_BYTES));
-            }
+            self.admit(text.len() + part.len())?;
             text.extend_from_slice(part);
         }
         let text = self.arena.alloc_slice_copy(&text);

@@ -7,6 +7,7 @@ use super::emit::Results;
 use super::filter::Filter;
 use crate::sql::error::Result;
 use crate::sql::offload::{self, Cost, Heavy, LONG_INPUT, SLICE};
+use crate::sql::plan::change::assigns_key;
 use crate::sql::plan::expr::{Expr, Mode};
 use crate::sql::plan::query::{Action, Assignment, Query, most_bytes};
 use crate::sql::values::Values;
@@ -41,19 +42,29 @@ pub fn spend_on_start(query: &Query, slots: &Values) -> Result<()> {
     offload::spend(Weight::of(&query.constants.exprs, slots, COPY).cost(1, 0))
 }
 
-/// [`spend`](offload::spend)s on the assignments of `ON DUPLICATE KEY UPDATE` for so many `rows`. Which
-/// rows they meet is not known yet, so those are taken to be as long as the table allows.
+/// [`spend`](offload::spend)s on the assignments of `ON DUPLICATE KEY UPDATE` for so many `rows`, which
+/// bring `row_bytes` each. Which rows they meet is not known yet, so those are taken to be as long as
+/// the table allows.
 pub fn spend_on_duplicates(
     assignments: &[Assignment],
     slots: &Values,
     table: &Table,
     rows: usize,
+    row_bytes: usize,
 ) -> Result<()> {
-    let mut strings = Vec::new();
-    let mut tally = Tally::new(slots, Some((table.def(), &mut strings)));
-    tally.assign(assignments, 0.0);
+    let (def, mut strings) = (table.def(), Vec::new());
+    let mut tally = Tally::new(slots, Some((def, &mut strings)));
+    tally.inserted = Length { copies: 0.0, bytes: row_bytes as f32 };
+    tally.assign(assignments, PASS);
+    // The old values of the targets are read, and all of a row that gets another key.
+    let moves_row = assigns_key(def, assignments);
+    for column in 0..def.columns.len() {
+        if moves_row || assignments.iter().any(|assignment| assignment.column == column) {
+            tally.add(&Expr::Column(column), 4.0 * COPY);
+        }
+    }
     let weight = tally.weight;
-    let longest = strings.iter().map(|&column| most_bytes(&table.def().columns[column].ty)).max();
+    let longest = strings.iter().map(|&column| most_bytes(&def.columns[column].ty)).max();
     let longest = longest.unwrap_or(0).min(table.bytes() as usize + LONG_INPUT);
     offload::spend(weight.cost(1, longest) * rows as Cost)
 }
@@ -111,13 +122,21 @@ struct Tally<'a> {
     slots: &'a Values,
     /// How long a column can be. An assignment can make one longer than it was stored.
     column: Length,
+    /// How long a value of the row being inserted is.
+    inserted: Length,
     /// The table, and where to note the columns of strings that are read from it.
     strings: Option<(&'a TableDef, &'a mut Vec<usize>)>,
 }
 
 impl<'a> Tally<'a> {
     fn new(slots: &'a Values, strings: Option<(&'a TableDef, &'a mut Vec<usize>)>) -> Self {
-        Self { weight: Weight::default(), slots, column: Length::COLUMN, strings }
+        Self {
+            weight: Weight::default(),
+            slots,
+            column: Length::COLUMN,
+            inserted: Length::default(),
+            strings,
+        }
     }
 
     /// Counts `expr`, and `per_byte` for what is then done with its value.
@@ -180,7 +199,7 @@ impl<'a> Tally<'a> {
                 Some(stored) if stored.ty.collation().is_some() => strings.push(column),
                 Some(_) => return Length::default(),
                 None if column < def.width() => return Length::default(),
-                None => return Length { copies: 0.0, bytes: LONG_INPUT as f32 },
+                None => return self.inserted,
             }
         }
         self.column

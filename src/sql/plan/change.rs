@@ -35,6 +35,13 @@ pub fn columns_to_read(def: &TableDef, assignments: &[Assignment]) -> Vec<usize>
     (0..def.width()).filter(|&column| is_read[column]).collect()
 }
 
+/// Whether `assignments` can give a row another primary key. It is then copied whole, with the values
+/// that they never read.
+pub fn assigns_key(def: &TableDef, assignments: &[Assignment]) -> bool {
+    let is_key = |column: usize| def.primary_key.iter().any(|part| part.column == column);
+    assignments.iter().any(|assignment| is_key(assignment.column))
+}
+
 impl Binder<'_> {
     pub(super) fn update(&mut self, update: &ast::Update, snapshot: &Snapshot) -> Result<Draft> {
         let ast::Update {

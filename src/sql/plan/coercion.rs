@@ -75,7 +75,7 @@ impl Typed {
                 self.cast(Cast::Year { whole: is_column }, BIGINT)
             }
             (Class::Text(_), Class::Integer { .. }) if convertible && is_column => {
-                self.cast(Cast::Number, DOUBLE)
+                self.cast(Cast::NumberOrBlank, DOUBLE)
             }
             (Class::Text(_), Class::Decimal { .. }) if convertible && !other.expr.is_constant() => {
                 self.cast(Cast::Number, DOUBLE)

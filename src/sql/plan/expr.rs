@@ -45,6 +45,8 @@ pub enum Cast {
     Double,
     /// A string or a double to an exact number, or to a double if it has too many digits for one.
     Number,
+    /// The same for a literal beside an integer column, where MySQL lets a write take `''` for 0.
+    NumberOrBlank,
     /// Rounds a decimal that has more digits after the point than this, and pads none.
     AtMost(u8),
     /// Checks that a double beside a BIGINT column stands for no more than one of its values.

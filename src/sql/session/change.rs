@@ -10,8 +10,9 @@ use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::emit::Results;
 use crate::sql::exec::pooled::Host;
 use crate::sql::exec::run::{Settings, Step};
-use crate::sql::offload::Heavy;
+use crate::sql::offload::{self, Heavy};
 use crate::sql::plan::bind::Scope;
+use crate::sql::plan::change::assigns_key;
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::query::{Action, Query, Source};
 use crate::sql::process::Watch;
@@ -103,6 +104,7 @@ impl Session {
             snapshot.table_by_id(*id).expect("the plan is for this snapshot"),
         )?;
         let now = self.execution.params.now();
+        offload::hold(self.execution.params.slots.memory())?;
         let mut params = Params { strict: true, ..self.execution.params.clone() };
         params.bind(&query.constants, &mut Default::default())?;
         let assignments = if let Action::Update(list) = &query.action { &list[..] } else { &[] };
@@ -115,6 +117,7 @@ impl Session {
             heavy,
             warnings: Warnings::default(),
             row: vec![Value::Null.into(); def.width()],
+            row_bytes: 0,
             matched: 0,
             changed: 0,
             flushed: 0,
@@ -145,14 +148,11 @@ impl Session {
     }
 }
 
-/// Whether `query` gives rows other keys. Those are copied whole, with values that it never reads.
 fn moves_rows(query: &Query) -> bool {
-    let (Source::Table { def, .. }, Action::Update(assignments)) = (&query.source, &query.action)
-    else {
-        return false;
-    };
-    let is_key = |column: usize| def.primary_key.iter().any(|part| part.column == column);
-    assignments.iter().any(|assignment| is_key(assignment.column))
+    match (&query.source, &query.action) {
+        (Source::Table { def, .. }, Action::Update(assignments)) => assigns_key(def, assignments),
+        _ => false,
+    }
 }
 
 /// A sink that changes each row that it is sent. The rows come from a snapshot, so none is met twice.
@@ -166,6 +166,7 @@ struct Apply<'a> {
     warnings: Warnings,
     /// By the table's columns, of which the plan reads only some.
     row: Vec<OwnedValue>,
+    row_bytes: usize,
     matched: u64,
     changed: u64,
     flushed: u64,
@@ -187,10 +188,15 @@ impl Apply<'_> {
 impl RowSink for Apply<'_> {
     fn begin_rows(&mut self, _: &Arc<[ResultColumn]>, _: Status) {}
 
-    fn begin_row(&mut self, _: usize) {}
+    fn begin_row(&mut self, _: usize) {
+        self.row_bytes = 0;
+    }
 
     fn value(&mut self, index: usize, _: &ResultColumn, value: Value<'_>) {
-        if let Expr::Column(column) = self.query.outputs[index] {
+        self.row_bytes += value.bytes().map_or(0, <[u8]>::len);
+        if let Err(error) = offload::hold(self.row_bytes) {
+            self.error.get_or_insert(error);
+        } else if let Expr::Column(column) = self.query.outputs[index] {
             self.row[column] = value.into();
         }
     }

@@ -207,7 +207,9 @@ impl Session {
             self.expression(cursor, &mut binder, |binder, value| binder.assignment(column, value))
         })?;
         let slice = rows.count.min(ROWS_PER_SLICE);
-        weight::spend_on_duplicates(&assignments, &self.execution.params.slots, table, slice)?;
+        let (slots, row_bytes) =
+            (&self.execution.params.slots, rows.values.memory() / rows.count.max(1));
+        weight::spend_on_duplicates(&assignments, slots, table, slice, row_bytes)?;
         let mut constants = Constants::after(rows.signature.len());
         assignments
             .iter_mut()

@@ -6,6 +6,7 @@ use super::review::Review;
 use super::state::Warnings;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval::{Frame, Row};
+use crate::sql::offload;
 use crate::sql::plan::change::columns_to_read;
 use crate::sql::plan::query::Assignment;
 use crate::sql::values::{Params, Values};
@@ -215,12 +216,16 @@ impl Updater {
     ) -> Result<bool> {
         let mut old: Vec<Option<OwnedValue>> = vec![None; self.targets.len()];
         let place = |column: usize| self.targets.binary_search(&column).ok();
+        let (length, mut held) = (|value: Value<'_>| value.bytes().map_or(0, <[u8]>::len), 0);
         for Assignment { column, value } in assignments {
             let arena = bumpalo::Bump::new();
             let value = match value {
                 Some(expr) => Frame { row: Row::Owned(row), params, arena: &arena }.value(expr)?,
                 None => def.columns[*column].default_value(self.now)?,
             };
+            // The old values, this one as it was built, and its converted copy are all held at once.
+            held += 2 * length(value) + length(row[*column].as_value());
+            offload::hold(held)?;
             // A value that stays need not pass again: it may be a zero date from a dump.
             if value != row[*column].as_value() {
                 self.review.value(&def.columns[*column], value, number, warnings)?;

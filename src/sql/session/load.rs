@@ -1,6 +1,9 @@
 //! `LOAD DATA LOCAL INFILE`. The file always comes from the client.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use futures_lite::future;
 
 use super::delimited::Format;
 use super::insert::column_named;
@@ -17,9 +20,12 @@ use crate::sql::text::latin1;
 use crate::sql::text::lexer::Kind;
 use crate::sql::values::Values;
 use crate::store::{Collation, TableDef, TableWriter};
+use crate::time::sleep;
 use crate::yield_if_needed;
 
 const UTF8_MARK: &[u8] = "\u{FEFF}".as_bytes();
+/// How often a load that waits for its client looks for `KILL QUERY`.
+const KILL_POLL: Duration = Duration::from_millis(500);
 
 struct Load {
     format: Format,
@@ -28,6 +34,31 @@ struct Load {
     targets: Vec<Option<usize>>,
     replace: bool,
     writer: TableWriter,
+}
+
+/// A file on its way from the client.
+struct Upload<'a, S> {
+    sink: &'a mut S,
+    watch: &'a Watch,
+    /// Whether the client has more of it to send.
+    is_open: bool,
+}
+
+impl<S: RowSink> Upload<'_, S> {
+    /// Appends the next piece. A `KILL QUERY` during the wait leaves the stream in the middle of a
+    /// packet, and so ends the connection.
+    async fn read(&mut self, into: &mut Vec<u8>, wasted: Duration) -> Result<()> {
+        self.watch.check()?;
+        let killed = async {
+            loop {
+                sleep(KILL_POLL).await;
+                self.watch.check().or(Err(SqlError::client_gone()))?;
+            }
+        };
+        let read = future::or(self.sink.read_file(into, wasted), killed).await;
+        self.is_open = read.as_ref().is_ok_and(|&has_more| has_more);
+        read.map(drop)
+    }
 }
 
 impl Session {
@@ -47,8 +78,16 @@ impl Session {
         cursor.expect("INFILE")?;
         let file = cursor.raw_bytes()?;
         let mut write = self.begin_write(watch).await?;
-        let result = self.load_file(&file, cursor, scope, &mut write, watch, sink).await;
-        let (outcome, generated) = self.end_write(write, result).await?;
+        let mut upload = Upload { sink, watch, is_open: false };
+        let result = self.load_file(&file, cursor, scope, &mut write, &mut upload).await;
+        let result = self.end_write(write, result).await;
+        // The client sends its whole file before it reads an answer.
+        while upload.is_open {
+            let wasted =
+                if self.holds_writer() { self.time_wasted_for_writers() } else { Duration::ZERO };
+            upload.is_open = upload.sink.read_file(&mut Vec::new(), wasted).await?;
+        }
+        let (outcome, generated) = result?;
         self.last_insert_id = generated.unwrap_or(self.last_insert_id);
         Ok(outcome)
     }
@@ -59,16 +98,12 @@ impl Session {
         cursor: Cursor<'_>,
         scope: &Scope,
         write: &mut Write,
-        watch: &Watch,
-        sink: &mut impl RowSink,
+        upload: &mut Upload<'_, impl RowSink>,
     ) -> Result<(Outcome, Option<u64>)> {
         let (mut load, def) = self.parse_load(cursor, scope, write)?;
-        sink.request_file(file).await?;
-        let mut ended = false;
-        let loaded = self.load_records(&mut load, &def, &mut ended, watch, sink).await;
-        // The client sends its whole file before it reads an answer.
-        while !ended && sink.read_file(&mut Vec::new()).await? {}
-        let counts = loaded?;
+        upload.sink.request_file(file).await?;
+        upload.is_open = true;
+        let counts = self.load_records(&mut load, &def, upload).await?;
         write.transaction.finish(load.writer)?;
         let outcome = Outcome {
             affected_rows: counts.inserted + counts.deleted,
@@ -88,9 +123,7 @@ impl Session {
         &mut self,
         load: &mut Load,
         def: &Arc<TableDef>,
-        ended: &mut bool,
-        watch: &Watch,
-        sink: &mut impl RowSink,
+        upload: &mut Upload<'_, impl RowSink>,
     ) -> Result<Counts> {
         // As in MySQL, LOCAL implies IGNORE.
         let (review, now) = (Review::new(self, true), self.execution.params.now());
@@ -100,13 +133,13 @@ impl Session {
         inserter.on_duplicate = if load.replace { OnDuplicate::Replace } else { OnDuplicate::Fail };
         let (mut text, mut field, mut fields) = (Vec::new(), Vec::new(), Values::default());
         let mut line = 0;
-        while !*ended {
+        while upload.is_open {
             // Waiting for twice the text keeps the cost of rereading a long record linear.
             let wanted = 2 * text.len() + UTF8_MARK.len();
-            while !*ended && text.len() < wanted {
-                *ended = true;
-                *ended = !sink.read_file(&mut text).await?;
+            while upload.is_open && text.len() < wanted {
+                upload.read(&mut text, self.time_wasted_for_writers()).await?;
             }
+            let records = inserter.counts.records;
             refuse(&[(
                 line == 0 && (text.starts_with(b"\xFF\xFE") || text.starts_with(b"\xFE\xFF")),
                 "UTF-16 files; save the file as UTF-8",
@@ -114,13 +147,13 @@ impl Session {
             let mut at = if line == 0 && text.starts_with(UTF8_MARK) { UTF8_MARK.len() } else { 0 };
             while at < text.len()
                 && let Some(length) =
-                    load.format.record(&text[at..], *ended, &mut field, &mut fields)?
+                    load.format.record(&text[at..], !upload.is_open, &mut field, &mut fields)?
             {
                 let is_blank = width > 1 && text[at..at + length] == load.format.line_end;
                 (at, line) = (at + length, line + 1);
                 if line % ROWS_PER_SLICE as u64 == 0 {
                     yield_if_needed().await;
-                    watch.check()?;
+                    upload.watch.check()?;
                 }
                 if line <= load.skipped_lines || is_blank {
                     continue;
@@ -136,6 +169,9 @@ impl Session {
                     latin1::check(def, &fields)?;
                 }
                 inserter.insert(&fields, 0, &mut self.warnings)?;
+            }
+            if inserter.counts.records > records {
+                self.engine.locks().tenure.note_change();
             }
             text.drain(..at);
             self.check_length(&text)?;

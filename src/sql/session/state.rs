@@ -51,7 +51,7 @@ impl Session {
         disconnect: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let memory = engine.memory_of(&login);
-        let process = Arc::new(Process::new(login, Box::new(disconnect)));
+        let process = Arc::new(Process::new(login, memory.clone(), Box::new(disconnect)));
         engine.register(&process);
         Self {
             engine: engine.clone(),
@@ -145,7 +145,7 @@ impl Session {
             autocommit: self.variables.autocommit,
             no_backslash_escapes: self.variables.scope.dialect.no_backslash_escapes,
             more_results: self.more_results,
-            results: self.variables.results.collation(),
+            results: self.variables.results_collation,
             warnings: self.warnings.count().try_into().unwrap_or(u16::MAX),
         }
     }

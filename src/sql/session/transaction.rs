@@ -3,6 +3,7 @@
 use super::batch::Batch;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::locks::{HoldList, Holds};
+use crate::sql::offload::{self, Cost};
 use crate::sql::text::cursor::Cursor;
 use crate::store::{Pinned, Reader, Savepoint, Store, TableId, Transaction};
 
@@ -141,7 +142,7 @@ impl TransactionState {
         let (Some(pinned), Some(writer)) = (&self.pinned, &mut self.writer) else {
             return Ok(None);
         };
-        let reader = pinned.read().and_then(|earlier| writer.read_over(&earlier, table));
+        let reader = read_over(pinned, writer, table);
         reader.map(Some).map_err(|error| self.fail(error))
     }
 
@@ -208,4 +209,15 @@ impl TransactionState {
             self.savepoints.iter().position(|(other, _)| other.eq_ignore_ascii_case(name));
         position.ok_or_else(|| SqlError::invalid(1305, format!("SAVEPOINT {name} does not exist")))
     }
+}
+
+/// `table` as the snapshot has it, but for the rows that `writer` wrote.
+fn read_over(snapshot: &Pinned, writer: &mut Transaction, table: TableId) -> Result<Reader> {
+    let earlier = snapshot.read()?;
+    if !writer.reads_over_quickly(&earlier, table) {
+        offload::spend(Cost::INFINITY)?;
+    }
+    writer.interrupt_when(|| offload::check().is_err());
+    // The store knows only that it was stopped, and the check knows why.
+    writer.read_over(&earlier, table).or_else(|error| offload::check().and(Err(error.into())))
 }

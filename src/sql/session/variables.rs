@@ -106,6 +106,8 @@ const VARIABLES: &[(&str, &str, Rule)] = &[
 pub struct Variables {
     pub scope: Scope,
     pub results: Results,
+    /// What text columns are said to be in. A driver may know only the collation that it asked for.
+    pub results_collation: Option<Collation>,
     pub autocommit: bool,
     pub foreign_key_checks: bool,
     pub read_only: bool,
@@ -128,6 +130,7 @@ impl Default for Variables {
         Self {
             scope: Scope::default(),
             results: Results::default(),
+            results_collation: Some(Collation::default()),
             autocommit: true,
             foreign_key_checks: true,
             read_only: false,
@@ -243,10 +246,15 @@ impl Variables {
     pub fn set_names(&mut self, collation: Collation) {
         self.set_connection(collation);
         self.scope.dialect.latin1 = collation.charset() == "latin1";
-        self.results = Results::of(collation);
+        self.set_results(Some(collation));
         for name in ["character_set_client", "character_set_results"] {
             self.values.insert(name.into(), text(collation.charset()));
         }
+    }
+
+    fn set_results(&mut self, collation: Option<Collation>) {
+        self.results = collation.map_or(Results::Unconverted, Results::of);
+        self.results_collation = collation.filter(|_| self.results != Results::Unconverted);
     }
 
     fn set_connection(&mut self, collation: Collation) {
@@ -301,11 +309,13 @@ impl Variables {
                 (self.scope.dialect.latin1, shown) = (charset == "latin1", text(charset));
             }
             ("character_set_results", _) if value.is_null() => {
-                (self.results, shown) = (Results::Unconverted, OwnedValue::default())
+                self.set_results(None);
+                shown = OwnedValue::default();
             }
             ("character_set_results", _) => {
                 let collation = Collation::of_charset(&given)?;
-                (self.results, shown) = (Results::of(collation), text(collation.charset()));
+                self.set_results(Some(collation));
+                shown = text(collation.charset());
             }
             ("character_set_connection", _) => {
                 self.set_connection(Collation::of_charset(&given)?);

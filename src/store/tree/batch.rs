@@ -29,6 +29,10 @@ impl<'a> Row<'a> {
         }
     }
 
+    pub(in crate::store) fn has_large_values(&self) -> bool {
+        !self.page.large().is_empty()
+    }
+
     #[inline]
     pub(in crate::store) fn cell(&self, column: usize) -> Cell<'a> {
         self.page.cell(self.page.layout.field(column), self.at)

@@ -56,8 +56,8 @@ impl WrittenKeys {
 
 /// Fails if the copies of a row with so many `bytes`, on its way to the tree, would pass the memory limit.
 pub fn ensure_room_for_row(table: &Table, bytes: usize) -> Result<()> {
-    // It is encoded, staged and then put in the tree.
-    if bytes < LARGE_ROW { Ok(()) } else { table.memory().ensure_room(3 * bytes as u64) }
+    // It is made a patch, encoded, staged and then put in the tree.
+    if bytes < LARGE_ROW { Ok(()) } else { table.memory().ensure_room(4 * bytes as u64) }
 }
 
 /// What a statement has made of its table.
