@@ -7,6 +7,7 @@ use crate::sql::error::{Result, SqlError, excerpt};
 use crate::sql::plan::expr::Cast;
 use crate::store::{Collation, ColumnType, DateTime, Decimal, EXACT_DOUBLES, Time, Value};
 
+#[inline(always)]
 pub fn apply<'a>(
     cast: &Cast,
     value: Value<'a>,
