@@ -61,17 +61,19 @@ impl Snapshot {
 
     /// The tables of a database, by name.
     pub fn tables<'a>(&'a self, database: &str) -> impl Iterator<Item = &'a Table> + use<'a> {
-        self.tables_named(database, |_| true)
+        self.tables_starting(database, "")
     }
 
-    /// Those whose names are `wanted`.
-    pub fn tables_named<'a, F: Fn(&str) -> bool>(
+    /// Those whose names start with `prefix`.
+    pub fn tables_starting<'a, 'p>(
         &'a self,
         database: &str,
-        wanted: F,
-    ) -> impl Iterator<Item = &'a Table> + use<'a, F> {
-        let all = self.database(database).into_iter().flat_map(|database| &database.tables);
-        all.filter(move |(name, _)| wanted(name)).filter_map(|(_, &id)| self.table_by_id(id))
+        prefix: &'p str,
+    ) -> impl Iterator<Item = &'a Table> + use<'a, 'p> {
+        let from = move |database: &'a Database| database.tables.range(prefix.to_owned()..);
+        let named = self.database(database).into_iter().flat_map(from);
+        let named = named.take_while(move |(name, _)| name.starts_with(prefix));
+        named.filter_map(|(_, &id)| self.table_by_id(id))
     }
 
     /// The table of this name, unless it is damaged.

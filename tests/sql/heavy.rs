@@ -85,6 +85,8 @@ fn only_heavy_statements_leave_the_workers() {
     database.with_rows(3000);
     let mut client = with_one_long_value(&database, 100, 5 << 20);
     client.run(&format!("SET @long = '{}'", "a".repeat(1 << 20)));
+    client.run("CREATE DATABASE many");
+    (0..1000).for_each(|id| drop(client.run(&format!("CREATE TABLE many.t_{id} (a INT, b INT)"))));
     let list = |items: u32| (0..items).map(|item| item.to_string()).collect::<Vec<_>>().join(",");
     let rows: Vec<_> = (5000..15_000).map(|id| format!("({id}, 1)")).collect();
     let long = "a".repeat(1 << 20);
@@ -108,8 +110,16 @@ fn only_heavy_statements_leave_the_workers() {
         (format!("SELECT id FROM t WHERE id IN (?, {})", list(100_000)), Some("1"), true, 3001),
         (format!("SELECT 1 /* {long} */"), None, true, 1),
         (format!("INSERT INTO t (id, k) VALUES {}", rows.join(",")), None, true, 0),
-        ("SHOW TABLES".to_owned(), None, true, 2),
-        ("SELECT * FROM information_schema.COLUMNS".to_owned(), None, true, 7),
+        ("SHOW TABLES".to_owned(), None, false, 2),
+        ("SHOW TABLES FROM many".to_owned(), None, true, 1000),
+        (r"SHOW TABLES FROM many LIKE 't\\_99%'".to_owned(), None, false, 11),
+        ("SELECT * FROM information_schema.COLUMNS".to_owned(), None, true, 2007),
+        (
+            "SELECT * FROM information_schema.COLUMNS WHERE table_name = 't_7 '".to_owned(),
+            None,
+            false,
+            2,
+        ),
     ];
     for (sql, parameter, is_heavy, rows) in cases {
         let result;

@@ -225,9 +225,11 @@ fn use_up_allowance(store: &Store, transaction: &mut Transaction) -> Arc<Snapsho
     store.set_memory_limit(Some(store.memory_used() + (40 << 20)));
     let (before, table) = (transaction.savepoint(), transaction.snapshot().table("app", "ballast"));
     let id = table.unwrap().id();
-    let filler = vec![0; 11 << 20];
-    let row = [Value::Int(1), text(""), Value::Null, Value::Null, Value::Bytes(&filler)];
-    statement(transaction, id, |writer| writer.insert(&row)).unwrap();
+    let filler = vec![0; 6 << 20];
+    for key in [1, 2] {
+        let row = [Value::Int(key), text(""), Value::Null, Value::Null, Value::Bytes(&filler)];
+        statement(transaction, id, |writer| writer.insert(&row)).unwrap();
+    }
     let ballast = transaction.snapshot().clone();
     transaction.rollback_to(&before);
     ballast

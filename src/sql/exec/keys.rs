@@ -178,6 +178,15 @@ impl Entry {
     }
 }
 
+/// The hasher multiplies by a random number, and a few such numbers make consecutive keys collide for
+/// as long as the process lives. A second round, by a number that is known to mix well, prevents that.
+#[inline(always)]
+fn hash(hasher: &DefaultHashBuilder, word: i64, owner: usize) -> u64 {
+    const GOLDEN_RATIO: u128 = 0x9E37_79B9_7F4A_7C15;
+    let product = u128::from(hasher.hash_one((word, owner))) * GOLDEN_RATIO;
+    (product >> 64) as u64 ^ product as u64
+}
+
 impl Table {
     #[inline]
     fn memory(&self) -> usize {
@@ -227,7 +236,7 @@ impl Table {
 
     #[inline(always)]
     fn add_word(&mut self, owner: usize, word: i64, form: Form) -> usize {
-        let hash = self.hasher.hash_one((word, owner));
+        let hash = hash(&self.hasher, word, owner);
         match self.numbers.find(hash, |&number| self.entries[number].is(owner, word, form)) {
             Some(&number) => number,
             None => self.insert(hash, owner, word, form),
@@ -241,7 +250,7 @@ impl Table {
         let (key, mut hasher) = (&self.bytes[start..], self.hasher.build_hasher());
         hasher.write(key);
         let word = hasher.finish() as i64;
-        let hash = self.hasher.hash_one((word, owner));
+        let hash = hash(&self.hasher, word, owner);
         let is_same = |&number: &usize| {
             self.entries[number].is(owner, word, Form::Bytes) && self.bytes_of(number) == key
         };
@@ -259,7 +268,7 @@ impl Table {
         let Self { numbers, hasher, entries, bytes } = self;
         let number = entries.len();
         entries.push(Entry { word, owner, end: bytes.len(), form });
-        let hash_of = |entry: &Entry| hasher.hash_one((entry.word, entry.owner));
+        let hash_of = |entry: &Entry| self::hash(hasher, entry.word, entry.owner);
         numbers.insert_unique(hash, number, |&number| hash_of(&entries[number]));
         number
     }

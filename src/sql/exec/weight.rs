@@ -22,6 +22,8 @@ pub const PASS: Cost = 16.0;
 /// The cost of a byte of a pattern at one place of a text.
 const MATCH: Cost = 4.0;
 
+/// The cost of making and sending a row of a `SHOW`.
+const LISTED_ROW: Cost = 2000.0;
 /// A row that cannot cost more than this is not measured.
 const FLAT_ROW: Cost = SLICE / 256.0;
 /// With no more bytes of parameters than this, one row of a light plan is not weighed.
@@ -67,6 +69,22 @@ pub fn spend_on_duplicates(
     let longest = strings.iter().map(|&column| most_bytes(&def.columns[column].ty)).max();
     let longest = longest.unwrap_or(0).min(table.bytes() as usize + LONG_INPUT);
     offload::spend(weight.cost(1, longest) * rows as Cost)
+}
+
+/// [`spend`](offload::spend)s on one `LIKE` outside a plan.
+pub fn spend_on_match(text: &[u8], pattern: &[u8]) -> Result<()> {
+    offload::spend(OPERATOR + MATCH * text.len() as Cost * pattern.len() as Cost)
+}
+
+/// [`spend`](offload::spend)s on the rows of a listing about `table` and its columns.
+pub fn spend_on_describing(table: &Table) -> Result<()> {
+    let bytes: usize = table.def().columns.iter().map(store::Column::memory).sum();
+    offload::spend(LISTED_ROW + PASS * bytes as Cost)
+}
+
+/// [`spend`](offload::spend)s on so many short `rows` of a listing.
+pub fn spend_on_listing(rows: usize) -> Result<()> {
+    offload::spend(LISTED_ROW * rows as Cost)
 }
 
 /// The most bytes of a string: `bytes`, and `copies` of the row's longest string.

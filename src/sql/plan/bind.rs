@@ -46,7 +46,7 @@ pub trait Environment {
     /// Whether it lists something that numapool never has.
     fn is_always_empty(&self, table: &str) -> bool;
     /// Its rows, less some that would not pass `filter`.
-    fn catalog_rows(&self, snapshot: &Snapshot, table: &str, filter: &[Expr]) -> Values;
+    fn catalog_rows(&self, snapshot: &Snapshot, table: &str, filter: &[Expr]) -> Result<Values>;
 }
 
 /// An item of the select list.

@@ -27,7 +27,7 @@ pub fn compile(tokens: Tokens<'_>, mut binder: Binder<'_>, snapshot: &Snapshot) 
 
 fn assemble(mut draft: Draft, binder: Binder<'_>, snapshot: &Snapshot) -> Result<Query> {
     if let (Source::Rows { values, count }, Some(catalog)) = (&mut draft.source, &binder.table) {
-        *values = binder.environment.catalog_rows(snapshot, &catalog.name, &draft.filter);
+        *values = binder.environment.catalog_rows(snapshot, &catalog.name, &draft.filter)?;
         *count = values.len() / catalog.columns.len();
     }
     // Dump tools group the empty tables loosely, and with no rows no answer is left to chance.

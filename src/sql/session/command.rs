@@ -61,8 +61,8 @@ impl Session {
         if !verb.is_any(&["SET", "LOCK"]) {
             self.table_locks.release_created();
         }
-        if verb.is_any(LISTINGS) || verb.is("LOAD") {
-            // Nothing in the statement tells how large its listing or its file's records are.
+        if verb.is("LOAD") {
+            // Nothing in the statement tells how large its file's records are.
             offload::spend(Cost::INFINITY)?;
         }
         if verb.is_any(LISTINGS) {

@@ -11,7 +11,7 @@ use super::{catalog, empty_tables, wanted};
 use crate::sql::engine::SERVER_VERSION;
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval;
-use crate::sql::exec::weight::PASS;
+use crate::sql::exec::weight::{PASS, spend_on_listing};
 use crate::sql::memory::Reservation;
 use crate::sql::offload::{self, Cost};
 use crate::sql::plan::bind::{Binder, Environment, Scope};
@@ -92,8 +92,7 @@ impl Environment for Session {
     }
 
     fn catalog(&self, snapshot: &Snapshot, table: &str) -> Result<TableDef> {
-        // Its rows are made while the statement is planned, and there may be any number of them.
-        offload::spend(Cost::INFINITY)?;
+        spend_on_listing(snapshot.databases().count())?;
         let listing = catalog::table(snapshot, table, Vec::new())
             .ok_or_else(|| SqlError::unsupported(format_args!("information_schema.{table}")))?;
         Ok(listing.definition(table))
@@ -103,9 +102,9 @@ impl Environment for Session {
         empty_tables::columns(table).is_some()
     }
 
-    fn catalog_rows(&self, snapshot: &Snapshot, table: &str, filter: &[Expr]) -> Values {
-        let described = wanted::tables(snapshot, filter, &self.execution.params);
-        catalog::table(snapshot, table, described).map(|rows| rows.values()).unwrap_or_default()
+    fn catalog_rows(&self, snapshot: &Snapshot, table: &str, filter: &[Expr]) -> Result<Values> {
+        let described = wanted::tables(snapshot, filter, &self.execution.params)?;
+        Ok(catalog::table(snapshot, table, described).map(|rows| rows.values()).unwrap_or_default())
     }
 }
 

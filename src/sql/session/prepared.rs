@@ -128,7 +128,10 @@ impl Session {
         if cursor.token.is_any(LISTINGS) {
             (0..end.parameters).for_each(|_| self.execution.params.push(Value::Null));
             // Its table may exist by the time that it runs, which is when an error is reported.
-            listed_columns = self.show_columns(cursor, &scope).ok();
+            listed_columns = match self.show_columns(cursor, &scope) {
+                Err(error) if error.is_deferred() => return Err(error),
+                columns => columns.ok(),
+            };
         }
         Ok(Prepared {
             text: sql.into(),

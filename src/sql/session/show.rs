@@ -12,7 +12,9 @@ use super::wanted::Wanted;
 use super::{catalog, describe, variables};
 use crate::sql::error::{Result, SqlError};
 use crate::sql::exec::eval::{Frame, Row};
+use crate::sql::exec::weight::{spend_on_describing, spend_on_listing, spend_on_match};
 use crate::sql::exec::{explain, like};
+use crate::sql::offload::{self, Cost};
 use crate::sql::plan::bind::{Binder, Environment, Scope};
 use crate::sql::plan::expr::Constants;
 use crate::sql::sink::ResultColumn;
@@ -64,6 +66,8 @@ impl Session {
             let listing = self.listing(&mut cursor, scope, &snapshot)?;
             self.narrow(listing, &mut cursor, scope)?
         } else if is_planned(&cursor.token) {
+            // This and a `WHERE` evaluate expressions that nothing has weighed.
+            offload::spend(Cost::INFINITY)?;
             let query = self.compile(
                 cursor,
                 Extent::Statement,
@@ -113,6 +117,7 @@ impl Session {
         let subject = *cursor;
         Ok(match cursor.take()?.upper().as_str() {
             "DATABASES" | "SCHEMAS" => {
+                spend_on_listing(snapshot.databases().count())?;
                 // MySQL's dump tool sets this variable first, and MariaDB's does not know it.
                 let is_mysqldump = self.variables.was_set("information_schema_stats_expiry");
                 catalog::schemata(snapshot, is_mysqldump).project(&[(1, "Database")])
@@ -159,7 +164,10 @@ impl Session {
             ),
             "WARNINGS" => self.warnings.listing(false),
             "ERRORS" => self.warnings.listing(true),
-            "PROCESSLIST" => self.process_list(full),
+            "PROCESSLIST" => {
+                spend_on_listing(self.engine.session_count())?;
+                self.process_list(full)
+            }
             "COLLATION" => {
                 let row = |collation: &Collation| {
                     vec![
@@ -194,7 +202,7 @@ impl Session {
             true => Wanted::Like(self.value(&mut cursor, scope)?, Some('\\')),
             false => Wanted::Any,
         };
-        Ok(catalog::tables(snapshot.tables_named(database, |name| wanted.passes(name))))
+        Ok(catalog::tables(wanted.tables(snapshot, database)?.into_iter()))
     }
 
     /// Applies a `LIKE`, which tests the first column, or a `WHERE`.
@@ -213,16 +221,14 @@ impl Session {
             }
             let collation = listing.columns[0].ty.collation().unwrap_or_default();
             for row in std::mem::take(&mut listing.rows) {
-                if like::matches(
-                    collation,
-                    row[0].as_value().bytes().unwrap_or_default(),
-                    pattern.as_bytes(),
-                    Some('\\'),
-                )? {
+                let name = row[0].as_value().bytes().unwrap_or_default();
+                spend_on_match(name, pattern.as_bytes())?;
+                if like::matches(collation, name, pattern.as_bytes(), Some('\\'))? {
                     kept.push(row);
                 }
             }
         } else if cursor.eat("WHERE")? {
+            offload::spend(Cost::INFINITY)?;
             let mut params = self.execution.params.clone();
             let signature = params.slots.tags();
             let mut binder = Binder::new(scope, self, &signature);
@@ -287,14 +293,16 @@ fn database(cursor: &mut Cursor<'_>, scope: &Scope, snapshot: &Snapshot) -> Resu
 
 /// Reads `table [FROM database]`.
 fn table<'a>(cursor: &mut Cursor<'_>, scope: &Scope, snapshot: &'a Snapshot) -> Result<&'a Table> {
-    if matches!(cursor.token.kind, Kind::Word | Kind::Name)
+    let table = if matches!(cursor.token.kind, Kind::Word | Kind::Name)
         && cursor.peek()?.is_any(&["FROM", "IN"])
     {
         let name = cursor.name()?;
-        return Ok(snapshot.table(&database(cursor, scope, snapshot)?, &name)?);
-    }
-    let name = cursor.table_name(scope.database.as_deref())?;
-    Ok(snapshot.table(&name.database, &name.name)?)
+        snapshot.table(&database(cursor, scope, snapshot)?, &name)?
+    } else {
+        let name = cursor.table_name(scope.database.as_deref())?;
+        snapshot.table(&name.database, &name.name)?
+    };
+    spend_on_describing(table).map(|()| table)
 }
 
 fn create_database(cursor: &mut Cursor<'_>, snapshot: &Snapshot) -> Result<Listing> {

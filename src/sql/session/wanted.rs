@@ -1,5 +1,7 @@
 //! Which databases and tables a listing needs rows for. Dump tools ask about each table in turn.
 
+use crate::sql::error::Result;
+use crate::sql::exec::weight::{spend_on_describing, spend_on_match};
 use crate::sql::exec::{eval, like};
 use crate::sql::plan::expr::{Comparison, Expr, Mode};
 use crate::sql::values::Params;
@@ -37,30 +39,63 @@ impl Wanted {
         filter.iter().find_map(test).unwrap_or(Self::Any)
     }
 
-    pub fn passes(&self, name: &str) -> bool {
-        let (Self::Equal(value) | Self::Like(value, _)) = self else { return true };
-        let value = value.as_value();
-        let Some(text) = value.bytes() else { return !value.is_null() };
-        match self {
-            Self::Like(_, escape) => {
-                like::matches(NAMES, name.as_bytes(), text, *escape).unwrap_or(true)
+    /// The tables of `database` that pass.
+    pub fn tables<'a>(&self, snapshot: &'a Snapshot, database: &str) -> Result<Vec<&'a Table>> {
+        let (prefix, mut tables) = (self.prefix(), Vec::new());
+        for table in snapshot.tables_starting(database, &prefix) {
+            if self.passes(&table.def().name)? {
+                spend_on_describing(table)?;
+                tables.push(table);
             }
-            _ => NAMES.compare(name.as_bytes(), text).is_eq(),
+        }
+        Ok(tables)
+    }
+
+    /// What every name that passes starts with.
+    fn prefix(&self) -> String {
+        let (Self::Equal(value) | Self::Like(value, _)) = self else { return String::new() };
+        let text = value.as_value().bytes().and_then(|text| str::from_utf8(text).ok());
+        let text = text.unwrap_or_default();
+        let Self::Like(_, escape) = self else { return text.trim_end_matches(' ').into() };
+        let mut symbols = text.chars();
+        let literal = || match symbols.next()? {
+            '%' | '_' => None,
+            symbol if Some(symbol) == *escape => symbols.next(),
+            symbol => Some(symbol),
+        };
+        std::iter::from_fn(literal).collect()
+    }
+
+    fn passes(&self, name: &str) -> Result<bool> {
+        let (Self::Equal(value) | Self::Like(value, _)) = self else { return Ok(true) };
+        let value = value.as_value();
+        let Some(text) = value.bytes() else { return Ok(!value.is_null()) };
+        spend_on_match(name.as_bytes(), text)?;
+        match self {
+            Self::Like(_, escape) => like::matches(NAMES, name.as_bytes(), text, *escape),
+            _ => Ok(NAMES.compare(name.as_bytes(), text).is_eq()),
         }
     }
 }
 
 /// The tables whose rows in `information_schema` could pass `filter`.
-pub fn tables<'a>(snapshot: &'a Snapshot, filter: &[Expr], params: &Params) -> Vec<&'a Table> {
+pub fn tables<'a>(
+    snapshot: &'a Snapshot,
+    filter: &[Expr],
+    params: &Params,
+) -> Result<Vec<&'a Table>> {
     // While a statement is prepared, its parameters have no values and its plan needs no rows.
     let is_unbound = |part: &Expr| matches!(*part, Expr::Slot(slot) if slot >= params.slots.len());
     if filter.iter().any(|term| term.any(&is_unbound)) {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     let [database, table] =
         [DATABASE_COLUMN, TABLE_COLUMN].map(|at| Wanted::by(filter, at, params));
-    let databases = snapshot.databases().filter(|found| database.passes(&found.name));
-    databases
-        .flat_map(|found| snapshot.tables_named(&found.name, |name| table.passes(name)))
-        .collect()
+    let mut tables = Vec::new();
+    for found in snapshot.databases() {
+        if database.passes(&found.name)? {
+            tables.extend(table.tables(snapshot, &found.name)?);
+        }
+    }
+    Ok(tables)
 }

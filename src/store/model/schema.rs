@@ -46,7 +46,7 @@ impl Column {
     }
 
     /// About the bytes that it takes, with its strings.
-    pub(in crate::store) fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         let labels = if let ColumnType::Enum { labels, .. } = &self.ty { &labels[..] } else { &[] };
         let labels: usize = labels.iter().map(|label| size_of_val(label) + label.len()).sum();
         let default = if let ColumnDefault::Literal(text) = &self.default { text.len() } else { 0 };

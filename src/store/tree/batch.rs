@@ -1,5 +1,7 @@
 //! What readers are handed: rows, and batches of rows from one leaf.
 
+use std::ops::Range;
+
 use super::extras::Extras;
 use super::leaf::Leaf;
 use super::page::{Page, Plain, Strings};
@@ -55,14 +57,20 @@ pub enum Lane<'a> {
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
     pub(super) page: Page<'a>,
-    pub(super) start: usize,
-    pub(super) end: usize,
+    /// Narrow, since a scan moves a batch around for each leaf.
+    pub(super) start: u16,
+    pub(super) end: u16,
     /// A leaf that the scan is about to reach.
     pub(super) ahead: Option<&'a Leaf>,
 }
 
 #[allow(clippy::len_without_is_empty)]
 impl<'a> Batch<'a> {
+    #[inline(always)]
+    fn entries(&self) -> Range<usize> {
+        self.start.into()..self.end.into()
+    }
+
     /// A bound on the bytes of its strings.
     #[inline]
     pub fn most_bytes(&self) -> usize {
@@ -72,27 +80,27 @@ impl<'a> Batch<'a> {
     /// The number of rows.
     #[inline]
     pub fn len(&self) -> usize {
-        self.end - self.start
+        self.entries().len()
     }
 
     /// Row number `row` of the batch.
     #[inline]
     pub fn row(&self, row: usize) -> Row<'a> {
         debug_assert!(row < self.len());
-        Row { page: self.page, at: self.start + row }
+        Row { page: self.page, at: usize::from(self.start) + row }
     }
 
     /// Its rows.
     #[inline]
     pub fn rows(self) -> impl DoubleEndedIterator<Item = Row<'a>> + ExactSizeIterator + Clone {
         let page = self.page;
-        (self.start..self.end).map(move |at| Row { page, at })
+        self.entries().map(move |at| Row { page, at })
     }
 
     /// A column as an array. The same column of a later batch starts to load meanwhile.
     #[inline]
     pub fn lane(&self, column: usize) -> Lane<'a> {
-        let (field, rows) = (self.page.layout.field(column), self.start..self.end);
+        let (field, rows) = (self.page.layout.field(column), self.entries());
         if let Some(ahead) = self.ahead {
             let size = if field.width == Width::Eight { 8 } else { 4 };
             let start = (ahead.stored() + 1) * field.values;
@@ -116,6 +124,6 @@ impl<'a> Batch<'a> {
     #[inline]
     pub fn nulls(&self, column: usize) -> Option<&'a [u8]> {
         let nulls = self.page.layout.field(column).nulls?;
-        Some(self.page.array(nulls, self.start..self.end))
+        Some(self.page.array(nulls, self.entries()))
     }
 }

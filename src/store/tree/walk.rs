@@ -80,8 +80,8 @@ impl Tree {
             let part = start.max(span.start)..(start + entries.len() as u64).min(span.end);
             let batch = Batch {
                 page,
-                start: entries.start + (part.start - start) as usize,
-                end: entries.start + (part.end - start) as usize,
+                start: entries.start as u16 + (part.start - start) as u16,
+                end: entries.start as u16 + (part.end - start) as u16,
                 ahead: ahead.filter(|(_, start)| span.contains(start)).map(|(leaf, _)| leaf),
             };
             (part, (leaf, batch))
