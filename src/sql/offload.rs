@@ -169,6 +169,7 @@ fn is_on_worker() -> bool {
 }
 
 /// Whether the caller is on a blocking thread that its task was lent to.
+#[inline]
 pub(super) fn is_off_worker() -> bool {
     PLACE.get() == Place::Blocking
 }
@@ -192,7 +193,7 @@ pub(super) async fn watched<F: Future>(watch: &Watch, work: F) -> F::Output {
 }
 
 /// Fails if the caller is part of long work that is to stop.
-#[inline]
+#[inline(never)]
 pub(super) fn check() -> Result<()> {
     WATCH.with_borrow(|watch| watch.as_ref().map_or(Ok(()), Watch::check))
 }

@@ -57,13 +57,6 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// The value of `expr`, which is about to be gone through.
-    #[inline(always)]
-    fn operand(&self, expr: &'a Expr) -> Result<Value<'a>> {
-        let value = self.value(expr)?;
-        check_before(&value).map(|()| value)
-    }
-
     fn compute(&self, expr: &'a Expr) -> Result<Value<'a>> {
         match expr {
             Expr::Literal(value) => Ok(value.as_value()),
@@ -73,7 +66,8 @@ impl<'a> Frame<'a> {
             }
             Expr::Aggregate(_) => unreachable!("grouping replaces every aggregate with a column"),
             Expr::Cast(cast, inner) => {
-                let value = self.operand(inner)?;
+                let value = self.value(inner)?;
+                check_before(&value)?;
                 if *cast == Cast::Lower {
                     self.admit(value.bytes().map_or(0, <[u8]>::len))?;
                 }
@@ -116,7 +110,8 @@ impl<'a> Frame<'a> {
                     return Ok(None);
                 }
                 let b = self.value(&pair[1])?;
-                check_before(&a).and_then(|()| check_before(&b))?;
+                check_before(&a)?;
+                check_before(&b)?;
                 match compare(*mode, &a, &b) {
                     None if *comparison == Comparison::NullSafeEqual => {
                         Some(a.is_null() && b.is_null())
@@ -125,13 +120,16 @@ impl<'a> Frame<'a> {
                 }
             }
             Expr::In { operand, mode, list, .. } => {
-                list::contains(*mode, self.params, *list, &self.operand(operand)?)
+                let value = self.value(operand)?;
+                check_before(&value)?;
+                list::contains(*mode, self.params, *list, &value)
             }
             Expr::Like(collation, parts) => {
                 let escape = like::escape_character(*collation, &self.value(&parts[2])?)?;
-                let operands =
-                    self.operand(&parts[0])?.bytes().zip(self.operand(&parts[1])?.bytes());
-                operands
+                let (text, pattern) = (self.value(&parts[0])?, self.value(&parts[1])?);
+                check_before(&text)?;
+                check_before(&pattern)?;
+                (text.bytes().zip(pattern.bytes()))
                     .map(|(text, pattern)| like::matches(*collation, text, pattern, escape))
                     .transpose()?
             }
@@ -181,11 +179,14 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// Fails if `value` is long and the statement is to stop.
+/// Fails if `value`, which is about to be gone through, is long and the statement is to stop.
 #[inline(always)]
 fn check_before(value: &Value<'_>) -> Result<()> {
     match value {
-        Value::Text(bytes) | Value::Bytes(bytes) if bytes.len() > LONG_VALUE => offload::check(),
+        Value::Text(bytes) | Value::Bytes(bytes) if bytes.len() > LONG_VALUE => {
+            std::hint::cold_path();
+            offload::check()
+        }
         _ => Ok(()),
     }
 }

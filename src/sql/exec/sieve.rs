@@ -145,8 +145,9 @@ impl Columns<'_> {
             return Some(());
         }
         match term {
+            _ if depth == MAX_DEPTH => None,
             // The tests of single rows then give the error of a statement that is to stop.
-            _ if depth == MAX_DEPTH || offload::check().is_err() => None,
+            _ if offload::is_off_worker() && offload::check().is_err() => None,
             Expr::Not(inner) => self.keep(depth + 1, inner, !truth, mask),
             Expr::And(terms) | Expr::Or(terms) => {
                 let needs_all = matches!(term, Expr::And(_)) == truth;

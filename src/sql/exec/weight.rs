@@ -305,6 +305,9 @@ impl Scale {
 
     #[inline(always)]
     pub fn batch(&self, batch: &Batch<'_>) -> Cost {
+        if self.strings.is_empty() {
+            return self.weight.fixed * batch.len() as Cost;
+        }
         // The size of its leaf is at hand, and is mostly bound enough.
         let bound = self.weight.cost(batch.len(), batch.most_bytes());
         if bound <= SLICE / 64.0 { bound } else { self.measure_batch(batch) }
