@@ -149,6 +149,7 @@ impl Keys {
 struct Table {
     numbers: HashTable<usize>,
     hasher: DefaultHashBuilder,
+    word_hasher: WordHasher,
     entries: Vec<Entry>,
     /// The values that are not one word, end to end, and after them the one that is being looked up.
     bytes: Vec<u8>,
@@ -178,13 +179,28 @@ impl Entry {
     }
 }
 
-/// The hasher multiplies by a random number, and a few such numbers make consecutive keys collide for
-/// as long as the process lives. A second round, by a number that is known to mix well, prevents that.
-#[inline(always)]
-fn hash(hasher: &DefaultHashBuilder, word: i64, owner: usize) -> u64 {
-    const GOLDEN_RATIO: u128 = 0x9E37_79B9_7F4A_7C15;
-    let product = u128::from(hasher.hash_one((word, owner))) * GOLDEN_RATIO;
-    (product >> 64) as u64 ^ product as u64
+/// Hashes an entry's word and owner from a random start.
+///
+/// The default hasher multiplies by a random number, and a few such numbers make consecutive keys
+/// collide for as long as the process lives. These multipliers are known to mix well.
+#[derive(Clone, Copy, Debug)]
+struct WordHasher(u64);
+
+impl Default for WordHasher {
+    fn default() -> Self {
+        Self(fastrand::u64(..))
+    }
+}
+
+impl WordHasher {
+    #[inline(always)]
+    fn hash(self, word: i64, owner: usize) -> u64 {
+        const GOLDEN_RATIO: u128 = 0x9E37_79B9_7F4A_7C15;
+        const ROOT_OF_THREE: u64 = 0xBB67_AE85_84CA_A73B;
+        let both = (word as u64 ^ self.0).wrapping_add((owner as u64).wrapping_mul(ROOT_OF_THREE));
+        let product = u128::from(both) * GOLDEN_RATIO;
+        (product >> 64) as u64 ^ product as u64
+    }
 }
 
 impl Table {
@@ -236,7 +252,7 @@ impl Table {
 
     #[inline(always)]
     fn add_word(&mut self, owner: usize, word: i64, form: Form) -> usize {
-        let hash = hash(&self.hasher, word, owner);
+        let hash = self.word_hasher.hash(word, owner);
         match self.numbers.find(hash, |&number| self.entries[number].is(owner, word, form)) {
             Some(&number) => number,
             None => self.insert(hash, owner, word, form),
@@ -250,7 +266,7 @@ impl Table {
         let (key, mut hasher) = (&self.bytes[start..], self.hasher.build_hasher());
         hasher.write(key);
         let word = hasher.finish() as i64;
-        let hash = hash(&self.hasher, word, owner);
+        let hash = self.word_hasher.hash(word, owner);
         let is_same = |&number: &usize| {
             self.entries[number].is(owner, word, Form::Bytes) && self.bytes_of(number) == key
         };
@@ -265,10 +281,10 @@ impl Table {
 
     #[inline(never)]
     fn insert(&mut self, hash: u64, owner: usize, word: i64, form: Form) -> usize {
-        let Self { numbers, hasher, entries, bytes } = self;
+        let Self { numbers, word_hasher, entries, bytes, .. } = self;
         let number = entries.len();
         entries.push(Entry { word, owner, end: bytes.len(), form });
-        let hash_of = |entry: &Entry| self::hash(hasher, entry.word, entry.owner);
+        let hash_of = |entry: &Entry| word_hasher.hash(entry.word, entry.owner);
         numbers.insert_unique(hash, number, |&number| hash_of(&entries[number]));
         number
     }
