@@ -102,7 +102,7 @@ impl Accumulator {
         value: Value<'_>,
         rank: Option<i64>,
     ) -> usize {
-        let length = |value: Value<'_>| value.bytes().map_or(0, <[u8]>::len);
+        let length = |value: Value<'_>| value.string_len();
         let State::Extreme(best, best_rank) = &mut self.state else {
             self.state = State::Extreme(Box::new(value.into()), rank);
             return size_of::<OwnedValue>() + length(value);

@@ -69,7 +69,7 @@ impl<'a> Frame<'a> {
                 let value = self.value(inner)?;
                 check_before(&value)?;
                 if *cast == Cast::Lower {
-                    self.admit(value.bytes().map_or(0, <[u8]>::len))?;
+                    self.admit(value.string_len())?;
                 }
                 cast::apply(cast, value, self.params.strict, self.arena)
             }

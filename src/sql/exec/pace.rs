@@ -67,9 +67,7 @@ impl Work<'_> {
     fn steps(&self, expr: &Expr) -> usize {
         1 + match expr {
             Expr::Column(_) => self.row,
-            Expr::Slot(slot) => {
-                self.slots.get(*slot).bytes().map_or(0, <[u8]>::len) / BYTES_PER_STEP
-            }
+            Expr::Slot(slot) => self.slots.get(*slot).string_len() / BYTES_PER_STEP,
             Expr::In { operand, .. } => STEPS_PER_LIST + self.steps(operand),
             _ => expr.children().map(|child| self.steps(child)).sum(),
         }

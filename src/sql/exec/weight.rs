@@ -98,7 +98,7 @@ impl Length {
     const COLUMN: Self = Self { copies: 1.0, bytes: 0.0 };
 
     fn of(value: Value<'_>) -> Self {
-        Self { copies: 0.0, bytes: value.bytes().map_or(0, <[u8]>::len) as f32 }
+        Self { copies: 0.0, bytes: value.string_len() as f32 }
     }
 
     fn plus(self, other: Self) -> Self {
@@ -299,7 +299,7 @@ impl Scale {
     }
 
     fn measure(&self, row: store::Row<'_>) -> Cost {
-        let length = |&column: &usize| row.get(column).bytes().map_or(0, <[u8]>::len);
+        let length = |&column: &usize| row.get(column).string_len();
         self.weight.cost(1, self.strings.iter().map(length).max().unwrap_or(0))
     }
 

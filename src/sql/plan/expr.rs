@@ -218,7 +218,7 @@ impl Expr {
     /// The length of this, if it is a string literal.
     pub fn string_bytes(&self) -> usize {
         match self {
-            Self::Literal(value) => value.as_value().bytes().map_or(0, <[u8]>::len),
+            Self::Literal(value) => value.as_value().string_len(),
             _ => 0,
         }
     }

@@ -193,7 +193,7 @@ impl RowSink for Apply<'_> {
     }
 
     fn value(&mut self, index: usize, _: &ResultColumn, value: Value<'_>) {
-        self.row_bytes += value.bytes().map_or(0, <[u8]>::len);
+        self.row_bytes += value.string_len();
         if let Err(error) = offload::hold(self.row_bytes) {
             self.error.get_or_insert(error);
         } else if let Expr::Column(column) = self.query.outputs[index] {

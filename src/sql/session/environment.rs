@@ -46,7 +46,7 @@ impl Environment for Session {
         match system_variable(&variable.to_ascii_lowercase()) {
             None => {
                 let value = variables.user(variable);
-                let bytes = value.as_value().bytes().map_or(0, <[u8]>::len);
+                let bytes = value.as_value().string_len();
                 offload::spend(bytes as Cost * PASS).map(|()| value)
             }
             Some((true, name)) => variables::global(name, limits),

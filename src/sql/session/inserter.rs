@@ -216,7 +216,7 @@ impl Updater {
     ) -> Result<bool> {
         let mut old: Vec<Option<OwnedValue>> = vec![None; self.targets.len()];
         let place = |column: usize| self.targets.binary_search(&column).ok();
-        let (length, mut held) = (|value: Value<'_>| value.bytes().map_or(0, <[u8]>::len), 0);
+        let mut held = 0;
         for Assignment { column, value } in assignments {
             let arena = bumpalo::Bump::new();
             let value = match value {
@@ -224,7 +224,7 @@ impl Updater {
                 None => def.columns[*column].default_value(self.now)?,
             };
             // The old values, this one as it was built, and its converted copy are all held at once.
-            held += 2 * length(value) + length(row[*column].as_value());
+            held += 2 * value.string_len() + row[*column].as_value().string_len();
             offload::hold(held)?;
             // A value that stays need not pass again: it may be a zero date from a dump.
             if value != row[*column].as_value() {

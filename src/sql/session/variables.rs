@@ -228,9 +228,10 @@ impl Variables {
 
     /// About how many bytes the values take.
     pub fn memory(&self) -> usize {
-        let sizes = self.values.iter().map(|(name, value)| {
-            BYTES_PER_VARIABLE + name.len() + value.as_value().bytes().map_or(0, <[u8]>::len)
-        });
+        let sizes = self
+            .values
+            .iter()
+            .map(|(name, value)| BYTES_PER_VARIABLE + name.len() + value.as_value().string_len());
         sizes.sum()
     }
 

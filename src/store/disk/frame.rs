@@ -107,15 +107,15 @@ impl Header {
     }
 }
 
-/// The bytes of a file that is a single frame.
-pub fn whole_file(kind: Kind, number: u64, payload: &[u8]) -> Vec<u8> {
-    [&Header::new(kind, 0, number, payload).bytes(0), payload].concat()
+/// The bytes of a file that notes the last acknowledged `commit`. It is a frame with no payload.
+pub fn acknowledgement(commit: u64) -> [u8; HEADERS_BYTES] {
+    Header::new(Kind::Acknowledged, 0, commit, &[]).bytes(0)
 }
 
-/// The number and the payload in such a file, if nothing in it is damaged.
-pub fn read_whole_file(kind: Kind, bytes: &[u8]) -> Option<(u64, &[u8])> {
+/// The commit in such a file, if nothing in it is damaged.
+pub fn read_acknowledgement(bytes: &[u8]) -> Option<u64> {
     let (headers, payload) = bytes.split_first_chunk()?;
     let (header, copies_differ) = Header::read(headers, 0)?;
-    (!copies_differ && header.kind == kind && header.matches(payload))
-        .then_some((header.number, payload))
+    (!copies_differ && header.kind == Kind::Acknowledged && header.matches(payload))
+        .then_some(header.number)
 }

@@ -9,7 +9,7 @@
 use std::io;
 
 use super::entry::Entry;
-use super::frame::{self, Kind};
+use super::frame;
 use super::volume::{Access, BLOCK, Volume, VolumeFile};
 use crate::topology::NodeBuffer;
 
@@ -92,7 +92,7 @@ impl Journal {
     /// Notes that `commit` is durable. The note outlives the process at once, and a power cut only
     /// after a while. It decides nothing but what damage is called, so its failure fails no commit.
     pub fn acknowledge(&self, commit: u64) {
-        _ = self.acknowledged.write_at(0, &frame::whole_file(Kind::Acknowledged, commit, &[]));
+        _ = self.acknowledged.write_at(0, &frame::acknowledgement(commit));
     }
 
     pub fn sync_acknowledgement(&self) {

@@ -29,7 +29,7 @@ pub fn recover(volume: &dyn Volume) -> Result<Recovered> {
     // Read first, so that even beside a running server the rest is at least as new.
     let note = volume.read(ACKNOWLEDGED_FILE)?;
     let (is_missing, note) = (note.is_none(), note.unwrap_or_default());
-    let acknowledged = frame::read_whole_file(Kind::Acknowledged, &note).map(|(commit, _)| commit);
+    let acknowledged = frame::read_acknowledgement(&note);
     let (catalog, flaw) = Catalog::read(volume)?;
     let mut found =
         Recovered { catalog, unfinished: None, mended: Vec::from_iter(flaw), lost: None };

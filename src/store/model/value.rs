@@ -47,6 +47,12 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The bytes in its string, or 0 if it is none.
+    #[inline]
+    pub fn string_len(&self) -> usize {
+        self.bytes().map_or(0, <[u8]>::len)
+    }
+
     /// The same value over another string.
     fn with_bytes<'b>(&self, bytes: &'b [u8]) -> Value<'b> {
         match *self {
